@@ -1,0 +1,225 @@
+package data
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Column holds one value a row in flat vectors, so that a batch costs a few
+// allocations however many records it has. A null keeps its place in them.
+type Column struct {
+	Field
+	Null   []bool
+	Ints   []int64
+	Floats []float64
+	Bytes  []byte
+	Elem   *Column
+	Ends   []int // where each row ends in Bytes or Elem
+}
+
+type storage uint8
+
+const (
+	inInts storage = iota
+	inFloats
+	inBytes
+	inElem
+)
+
+func (k Kind) storage() storage {
+	switch k {
+	case Double:
+		return inFloats
+	case Decimal, Varchar, Bytes, Struct:
+		return inBytes
+	case Array:
+		return inElem
+	default:
+		return inInts
+	}
+}
+
+// NewColumn returns an empty column with room for that many rows.
+func NewColumn(field Field, rows int) *Column {
+	c := &Column{Field: field, Null: make([]bool, 0, rows)}
+	switch field.Type.Kind.storage() {
+	case inInts:
+		c.Ints = make([]int64, 0, rows)
+	case inFloats:
+		c.Floats = make([]float64, 0, rows)
+	case inElem:
+		c.Elem = NewColumn(Field{Name: field.Name, Type: *field.Type.Elem}, rows)
+		fallthrough
+	case inBytes:
+		c.Ends = make([]int, 0, rows)
+	}
+	return c
+}
+
+// Len returns the number of rows.
+func (c *Column) Len() int { return len(c.Null) }
+
+// AppendInt adds a BOOLEAN, INT, BIGINT, DATE or TIMESTAMP.
+func (c *Column) AppendInt(v int64) {
+	c.Ints, c.Null = append(c.Ints, v), append(c.Null, false)
+}
+
+// AppendFloat adds a DOUBLE.
+func (c *Column) AppendFloat(v float64) {
+	c.Floats, c.Null = append(c.Floats, v), append(c.Null, false)
+}
+
+// AppendBytes adds a copy of a DECIMAL, VARCHAR, BYTES or STRUCT.
+func (c *Column) AppendBytes(v []byte) {
+	c.Bytes = append(c.Bytes, v...)
+	c.EndRow()
+}
+
+// AppendString is AppendBytes for a string.
+func (c *Column) AppendString(v string) {
+	c.Bytes = append(c.Bytes, v...)
+	c.EndRow()
+}
+
+// EndRow makes a row of what has been added to Bytes or Elem since the last row.
+func (c *Column) EndRow() {
+	end := len(c.Bytes)
+	if c.Elem != nil {
+		end = c.Elem.Len()
+	}
+	c.Ends, c.Null = append(c.Ends, end), append(c.Null, false)
+}
+
+// AppendNull adds a null.
+func (c *Column) AppendNull() {
+	switch c.Type.Kind.storage() {
+	case inInts:
+		c.AppendInt(0)
+	case inFloats:
+		c.AppendFloat(0)
+	case inBytes, inElem:
+		c.EndRow()
+	}
+	c.Null[len(c.Null)-1] = true
+}
+
+// AppendFrom adds a row of another column of the same type.
+func (c *Column) AppendFrom(from *Column, row int) {
+	switch c.Type.Kind.storage() {
+	case inInts:
+		c.AppendInt(from.Ints[row])
+	case inFloats:
+		c.AppendFloat(from.Floats[row])
+	case inBytes:
+		c.AppendBytes(from.BytesAt(row))
+	case inElem:
+		for i, end := from.Bounds(row); i < end; i++ {
+			c.Elem.AppendFrom(from.Elem, i)
+		}
+		c.EndRow()
+	}
+	c.Null[len(c.Null)-1] = from.Null[row]
+}
+
+// Bounds returns where a row starts and ends in Bytes or Elem.
+func (c *Column) Bounds(row int) (start, end int) {
+	if row > 0 {
+		start = c.Ends[row-1]
+	}
+	return start, c.Ends[row]
+}
+
+// BytesAt returns a row of Bytes without copying it.
+func (c *Column) BytesAt(row int) []byte {
+	start, end := c.Bounds(row)
+	return c.Bytes[start:end:end]
+}
+
+// Truncate keeps that many rows, and drops a half-built one too.
+func (c *Column) Truncate(rows int) {
+	c.Null = c.Null[:rows]
+	switch c.Type.Kind.storage() {
+	case inInts:
+		c.Ints = c.Ints[:rows]
+	case inFloats:
+		c.Floats = c.Floats[:rows]
+	case inBytes, inElem:
+		end := 0
+		if rows > 0 {
+			end = c.Ends[rows-1]
+		}
+		c.Ends = c.Ends[:rows]
+		if c.Elem != nil {
+			c.Elem.Truncate(end)
+		} else {
+			c.Bytes = c.Bytes[:end]
+		}
+	}
+}
+
+// Take returns a new column of the given rows.
+func (c *Column) Take(rows []int) *Column {
+	taken := NewColumn(c.Field, len(rows))
+	for _, row := range rows {
+		taken.AppendFrom(c, row)
+	}
+	return taken
+}
+
+// Named returns the same values under another name.
+func (c *Column) Named(name string) *Column {
+	named := *c
+	named.Name = name
+	return &named
+}
+
+// TimestampLayout prints a TIMESTAMP.
+const TimestampLayout = "2006-01-02T15:04:05.999999"
+
+const secondsPerDay = 24 * 60 * 60
+
+// JSON returns a row as a value that encoding/json can always write.
+func (c *Column) JSON(row int) any {
+	if c.Null[row] {
+		return nil
+	}
+	switch c.Type.Kind {
+	case Boolean:
+		return c.Ints[row] != 0
+	case Double:
+		return jsonFloat(c.Floats[row])
+	case Decimal:
+		if digits := c.BytesAt(row); json.Valid(digits) {
+			return json.Number(digits)
+		}
+		return string(c.BytesAt(row)) // NaN or an infinity
+	case Varchar:
+		return string(c.BytesAt(row))
+	case Bytes:
+		return append([]byte{}, c.BytesAt(row)...)
+	case Struct:
+		return json.RawMessage(slices.Clone(c.BytesAt(row)))
+	case Date:
+		return time.Unix(c.Ints[row]*secondsPerDay, 0).UTC().Format(time.DateOnly)
+	case Timestamp:
+		return time.UnixMicro(c.Ints[row]).UTC().Format(TimestampLayout)
+	case Array:
+		values := []any{}
+		for i, end := c.Bounds(row); i < end; i++ {
+			values = append(values, c.Elem.JSON(i))
+		}
+		return values
+	default:
+		return c.Ints[row]
+	}
+}
+
+func jsonFloat(v float64) any {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return strconv.FormatFloat(v, 'g', -1, 64)
+	}
+	return v
+}
