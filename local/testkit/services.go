@@ -1,0 +1,71 @@
+package testkit
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/sluice-ml/sluice/local/stack"
+	"github.com/sluice-ml/sluice/local/stack/broker"
+)
+
+// TimeZone is the test servers' zone. It is off the hour and has summer time,
+// so code that assumes UTC fails.
+const TimeZone = "America/St_Johns"
+
+// One server serves a whole test binary, and ends with it.
+var sharedPostgres = sync.OnceValues(func() (*stack.Postgres, error) {
+	return stack.StartPostgres(context.Background(), inTestZone(stack.PostgresOptions{}))
+})
+
+func inTestZone(options stack.PostgresOptions) stack.PostgresOptions {
+	settings := map[string]string{"timezone": TimeZone}
+	maps.Copy(settings, options.Settings)
+	options.Settings = settings
+	return options
+}
+
+// Database returns the URL of an empty database that is dropped when the test ends.
+func Database(t testing.TB) string {
+	t.Helper()
+	server, err := sharedPostgres()
+	check(t, err)
+	name := "test_" + strings.ToLower(rand.Text())
+	url, err := server.CreateDatabase(t.Context(), name)
+	check(t, err)
+	t.Cleanup(func() { check(t, server.DropDatabase(context.Background(), name)) })
+	return url
+}
+
+// Postgres starts a server for one test alone, which may stop or crash it.
+func Postgres(t testing.TB, options stack.PostgresOptions) *stack.Postgres {
+	t.Helper()
+	server, err := stack.StartPostgres(t.Context(), inTestZone(options))
+	check(t, err)
+	t.Cleanup(func() {
+		logIfFailed(t, "PostgreSQL", server.LogFile())
+		check(t, server.Close())
+	})
+	return server
+}
+
+// Broker starts an embedded broker and returns its address.
+// kfake.SeedTopics makes topics of several partitions.
+func Broker(t testing.TB, options ...kfake.Opt) string {
+	t.Helper()
+	return Cluster(t, options...).Addr()
+}
+
+// Cluster is Broker for a test that injects faults.
+func Cluster(t testing.TB, options ...kfake.Opt) *broker.Broker {
+	t.Helper()
+	b, err := broker.Start(options...)
+	check(t, err)
+	t.Cleanup(b.Close)
+	return b
+}
