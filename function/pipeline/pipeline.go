@@ -3,6 +3,8 @@ package pipeline
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/sluice-ml/sluice/function/data"
 )
@@ -12,9 +14,30 @@ type Pipeline struct {
 	Sources []*Source
 	Models  []*Model
 	DDL     []Statement // the plain statements, in order
+	Queries []*Query    // the continuous statements, in order
 
-	// Tables names the tables that the pipeline writes, in order.
+	// Statements holds every statement of the file, in order.
+	Statements []Statement
+
+	// Tables names the tables that the pipeline writes: those of its queries in
+	// order, then those kept from topics.
 	Tables []string
+}
+
+// Source returns the source of that name, or nil.
+func (p *Pipeline) Source(name string) *Source {
+	if i := slices.IndexFunc(p.Sources, func(s *Source) bool { return s.Name == name }); i >= 0 {
+		return p.Sources[i]
+	}
+	return nil
+}
+
+// Model returns the model of that name, or nil.
+func (p *Pipeline) Model(name string) *Model {
+	if i := slices.IndexFunc(p.Models, func(m *Model) bool { return m.Name == name }); i >= 0 {
+		return p.Models[i]
+	}
+	return nil
 }
 
 // Position is a place in the pipeline file.
@@ -30,10 +53,15 @@ func (p Position) Errorf(format string, args ...any) error {
 	return data.Permanentf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
-// Statement is SQL that goes to PostgreSQL as it stands.
+// Statement is one statement of a file. A plain one goes to PostgreSQL as it stands.
 type Statement struct {
-	Pos Position
-	SQL string
+	Pos    Position
+	SQL    string // as written, without its semicolon and with no variable expanded
+	Tokens []Token
+
+	Kind  Kind
+	Name  string   // what it defines or inserts into; "" if neither
+	Reads []string // the streams, tables and models that its query names
 
 	// Canonical is the same for statements that differ only in comments,
 	// spacing and the case of keywords.
@@ -77,7 +105,44 @@ type Source struct {
 	// TimestampFormat is TIMESTAMP_FORMAT as written: a Java date pattern, or a
 	// unit such as 'epoch_seconds'. The decoder checks it.
 	TimestampFormat string
+
+	// IdleTimeout is IDLE_TIMEOUT: how long a silent partition holds windows open.
+	IdleTimeout time.Duration
+
+	// MaxDisorder is MAX_DISORDER: how far Pub/Sub may reorder messages. It is
+	// added to every grace period.
+	MaxDisorder time.Duration
 }
+
+// The defaults of event time.
+const (
+	DefaultGrace       = time.Minute
+	DefaultIdleTimeout = time.Minute
+	DefaultMaxDisorder = time.Minute
+)
+
+// The columns that every stream has beside its own.
+const (
+	RowTime      = "rowtime"
+	RowKey       = "rowkey"
+	RowTopic     = "rowtopic"
+	RowPartition = "rowpartition"
+	RowOffset    = "rowoffset"
+)
+
+// RowColumns lists the columns that every stream has beside its own.
+func RowColumns() []data.Field {
+	return []data.Field{
+		{Name: RowTime, Type: data.Type{Kind: data.Timestamp}},
+		{Name: RowKey, Type: data.Type{Kind: data.Varchar}},
+		{Name: RowTopic, Type: data.Type{Kind: data.Varchar}},
+		{Name: RowPartition, Type: data.Type{Kind: data.Int}},
+		{Name: RowOffset, Type: data.Type{Kind: data.BigInt}},
+	}
+}
+
+// ReservedPrefix begins the names of the columns that sluice adds for itself.
+const ReservedPrefix = "sluice_"
 
 // DeletedColumn is the BOOLEAN that follows the declared columns in the frame
 // of a source with a key. Where it is true, only the key's columns are set.
