@@ -21,6 +21,9 @@ func (n Notify) say(message string) {
 // SLUICE_POSTGRES_BIN if it is set, else an installed server's.
 func PostgresBinDir(_ context.Context, _ Notify) (string, error) {
 	if dir := os.Getenv("SLUICE_POSTGRES_BIN"); dir != "" {
+		if !onPath(filepath.Join(dir, "initdb")) {
+			return "", errors.New("SLUICE_POSTGRES_BIN is " + dir + ", which holds no initdb")
+		}
 		return filepath.Abs(dir)
 	}
 	if initdb, err := exec.LookPath("initdb"); err == nil {

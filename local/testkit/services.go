@@ -69,3 +69,22 @@ func Cluster(t testing.TB, options ...kfake.Opt) *broker.Broker {
 	t.Cleanup(b.Close)
 	return b
 }
+
+// Kafka starts Apache Kafka for one test, with at most one set of options.
+// It needs Java and Maven, so it belongs under the build tag real.
+func Kafka(t testing.TB, options ...stack.KafkaOptions) *stack.Kafka {
+	t.Helper()
+	kafka, err := stack.StartKafka(t.Context(), append(options, stack.KafkaOptions{})[0])
+	check(t, err)
+	t.Cleanup(func() {
+		logIfFailed(t, "Kafka", kafka.LogFile())
+		check(t, kafka.Close())
+	})
+	return kafka
+}
+
+// Topic makes a topic on either kind of broker.
+func Topic(t testing.TB, addr, name string, partitions int) {
+	t.Helper()
+	check(t, stack.CreateTopic(t.Context(), addr, name, partitions))
+}

@@ -1,0 +1,131 @@
+package stack
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	uvRequirement         = "uv==0.14.0"
+	mavenDependencyPlugin = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
+)
+
+// Python returns the interpreter of a cached virtual environment that holds
+// what the requirements file lists. Other programs are beside it.
+func Python(ctx context.Context, requirementsFile string) (string, error) {
+	requirements, err := os.ReadFile(requirementsFile)
+	if err != nil {
+		return "", err
+	}
+	dir, err := CacheDir("python", digest(string(requirements)))
+	if err != nil {
+		return "", err
+	}
+	python := filepath.Join(dir, "bin", "python")
+	return python, fillOnce(ctx, dir, "", func() error {
+		uv, err := installUV(ctx)
+		if err != nil {
+			return err
+		}
+		if err := run(exec.CommandContext(ctx, "python3", "-m", "venv", "--without-pip", dir)); err != nil {
+			return err
+		}
+		return run(exec.CommandContext(ctx, uv, "pip", "install", "--quiet", "--python", python, "--requirements", requirementsFile))
+	})
+}
+
+// installUV is worth its download: uv installs many times faster than pip.
+func installUV(ctx context.Context) (string, error) {
+	dir, err := CacheDir("uv")
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, "bin", "uv"), fillOnce(ctx, dir, uvRequirement, func() error {
+		if err := run(exec.CommandContext(ctx, "python3", "-m", "venv", dir)); err != nil {
+			return err
+		}
+		return run(exec.CommandContext(ctx, filepath.Join(dir, "bin", "pip"), "install", "--quiet", uvRequirement))
+	})
+}
+
+// Classpath returns a Java class path of Maven artifacts, each written
+// group:artifact:version, and of what they need at run time.
+func Classpath(ctx context.Context, artifacts ...string) (string, error) {
+	var dependencies strings.Builder
+	for _, artifact := range artifacts {
+		part := strings.Split(artifact, ":")
+		if len(part) != 3 {
+			return "", fmt.Errorf("artifact %q: write group:artifact:version", artifact)
+		}
+		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
+	}
+	dir, err := CacheDir("java", digest(artifacts...))
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, "jars", "*"), fillOnce(ctx, dir, "", func() error {
+		// Maven's local repository is not safe for two writers.
+		unlock, err := Lock(ctx, filepath.Join(dir, "..", "maven.lock"))
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		pom := "<project><modelVersion>4.0.0</modelVersion><groupId>sluice</groupId><artifactId>classpath</artifactId><version>0</version>\n" +
+			"<dependencies>\n" + dependencies.String() + "</dependencies></project>\n"
+		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o644); err != nil {
+			return err
+		}
+		mvn := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", mavenDependencyPlugin+":copy-dependencies",
+			"-DincludeScope=runtime", "-Dmdep.prependGroupId", "-DoutputDirectory=jars")
+		mvn.Dir = dir
+		return run(mvn)
+	})
+}
+
+// Debian returns the path of a command, first installing its Debian package
+// if the command is missing. Installing needs root.
+func Debian(ctx context.Context, command, debianPackage string) (string, error) {
+	if path, err := lookSystemPath(command); err == nil {
+		return path, nil
+	}
+	if os.Geteuid() != 0 || !onPath("apt-get") {
+		return "", fmt.Errorf("%s is missing: install it (on Debian: apt-get install %s)", command, debianPackage)
+	}
+	lock, err := CacheDir("apt.lock")
+	if err != nil {
+		return "", err
+	}
+	unlock, err := Lock(ctx, lock)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	// Without ctx: an install that is cut short leaves dpkg needing repair.
+	apt := func(args ...string) error {
+		cmd := exec.CommandContext(context.WithoutCancel(ctx), "apt-get", append([]string{"-qq", "-o", "DPkg::Lock::Timeout=600"}, args...)...)
+		cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
+		return run(cmd)
+	}
+	install := []string{"install", "--yes", "--no-install-recommends", debianPackage}
+	if apt(install...) != nil { // the package lists may be missing or stale
+		if err := apt("update"); err != nil {
+			return "", err
+		}
+		if err := apt(install...); err != nil {
+			return "", err
+		}
+	}
+	return lookSystemPath(command)
+}
+
+// lookSystemPath also looks in /usr/sbin, which only root has on its PATH.
+func lookSystemPath(command string) (string, error) {
+	if path, err := exec.LookPath(command); err == nil {
+		return path, nil
+	}
+	return exec.LookPath(filepath.Join("/usr/sbin", command))
+}

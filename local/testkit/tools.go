@@ -1,0 +1,39 @@
+package testkit
+
+import (
+	"os"
+	"testing"
+
+	"github.com/sluice-ml/sluice/local/stack"
+)
+
+// Python returns the interpreter of a cached virtual environment that holds
+// what the requirements file lists. Other programs are beside it. Telemetry is
+// turned off for this process's children.
+func Python(t testing.TB, requirementsFile string) string {
+	t.Helper()
+	for name, value := range map[string]string{
+		"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "SAM_CLI_TELEMETRY": "0", "DO_NOT_TRACK": "1",
+	} {
+		check(t, os.Setenv(name, value)) //nolint:usetesting // t.Setenv forbids parallel tests
+	}
+	python, err := stack.Python(t.Context(), requirementsFile)
+	check(t, err)
+	return python
+}
+
+// Classpath returns a Java class path of Maven artifacts, each written group:artifact:version.
+func Classpath(t testing.TB, artifacts ...string) string {
+	t.Helper()
+	classpath, err := stack.Classpath(t.Context(), artifacts...)
+	check(t, err)
+	return classpath
+}
+
+// Debian returns the path of a command, installing its package if it is missing.
+func Debian(t testing.TB, command, debianPackage string) string {
+	t.Helper()
+	path, err := stack.Debian(t.Context(), command, debianPackage)
+	check(t, err)
+	return path
+}
