@@ -1,6 +1,10 @@
 package store
 
 import (
+	"context"
+	"slices"
+	"time"
+
 	"github.com/jackc/pgx/v5"
 )
 
@@ -12,9 +16,82 @@ type Tx struct {
 	// Pipeline is the name under which progress and state are kept.
 	Pipeline string
 
-	closing pgx.Batch
+	closing  pgx.Batch
+	deferred []string
 }
 
 // Defer queues a statement to share a round trip with COMMIT. It runs even if
 // the part that queued it was rolled back, and its failure blames no record.
 func (tx *Tx) Defer(sql string, args ...any) { tx.closing.Queue(sql, args...) }
+
+func (tx *Tx) deferOnce(key, sql string, args ...any) {
+	if !slices.Contains(tx.deferred, key) {
+		tx.deferred = append(tx.deferred, key)
+		tx.Defer(sql, args...)
+	}
+}
+
+// bracket holds the statements around a unit of work.
+type bracket struct {
+	begin    string
+	commit   []string
+	rollback string
+}
+
+var (
+	// The level is stated because each statement must see what the previous
+	// holder of a lock committed, whatever the server's default.
+	transaction = bracket{"BEGIN ISOLATION LEVEL READ COMMITTED", []string{"COMMIT"}, "ROLLBACK"}
+
+	rehearsedTransaction = bracket{
+		"SAVEPOINT batch",
+		[]string{"SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED", "RELEASE batch"},
+		"ROLLBACK TO batch; RELEASE batch",
+	}
+)
+
+// transact runs work in a transaction, within the store's time-out. The opening
+// statements, if any, share a round trip with BEGIN.
+func (s *Store) transact(ctx context.Context, opening *pgx.Batch, work func(context.Context, *Tx) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	conn, around, release, err := s.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	defer func() {
+		if err != nil {
+			rollBack(ctx, conn, around.rollback)
+		}
+	}()
+
+	var begin pgx.Batch
+	begin.Queue(around.begin)
+	if opening != nil {
+		begin.QueuedQueries = append(begin.QueuedQueries, opening.QueuedQueries...)
+	}
+	if err := conn.SendBatch(ctx, &begin).Close(); err != nil {
+		return err
+	}
+	tx := &Tx{Conn: conn, Pipeline: s.name}
+	if err := work(ctx, tx); err != nil {
+		return err
+	}
+	for _, sql := range around.commit {
+		tx.Defer(sql)
+	}
+	return conn.SendBatch(ctx, &tx.closing).Close()
+}
+
+// rollBack closes a connection that it cannot roll back, which has the same effect.
+func rollBack(ctx context.Context, conn *pgx.Conn, sql string) {
+	if conn.PgConn().TxStatus() == 'I' {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if _, err := conn.Exec(ctx, sql); err != nil {
+		_ = conn.Close(ctx)
+	}
+}
