@@ -56,7 +56,7 @@ func startGuarded(cmd *exec.Cmd, lastSignal syscall.Signal) (*Process, error) {
 // atExit runs a shell script when this program ends in any way, or sooner if
 // now is called. The shell waits for the end of a pipe that only we hold.
 func atExit(script string, args ...string) (now func() error, err error) {
-	guard := exec.Command("/bin/sh", append([]string{"-c", "read -r _; " + script, "sluice-guard"}, args...)...) //nolint:noctx // must outlive us
+	guard := exec.Command("/bin/sh", append([]string{"-c", "read -r _; " + script, "sluice-guard"}, args...)...) // must outlive us
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}                                                      // out of Ctrl-C's reach
 	pipe, err := guard.StdinPipe()
 	if err != nil {
@@ -156,7 +156,7 @@ func FreePort() (port int, err error) {
 	for range 100 {
 		port = 12000 + rand.IntN(20000)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", Loopback(port)); err == nil { //nolint:noctx // does not block
+		if listener, err = net.Listen("tcp", Loopback(port)); err == nil { // does not block
 			return port, listener.Close()
 		}
 	}

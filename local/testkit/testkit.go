@@ -71,7 +71,7 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 // telemetry off for this process and its children.
 func ONNXRuntime(t testing.TB) string {
 	t.Helper()
-	check(t, os.Setenv("ORT_DISABLE_TELEMETRY", "1")) //nolint:usetesting // t.Setenv forbids parallel tests
+	check(t, os.Setenv("ORT_DISABLE_TELEMETRY", "1")) // t.Setenv forbids parallel tests
 	library, err := stack.ONNXRuntime(t.Context(), nil)
 	check(t, err)
 	return library

@@ -15,7 +15,7 @@ func Python(t testing.TB, requirementsFile string) string {
 	for name, value := range map[string]string{
 		"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "SAM_CLI_TELEMETRY": "0", "DO_NOT_TRACK": "1",
 	} {
-		check(t, os.Setenv(name, value)) //nolint:usetesting // t.Setenv forbids parallel tests
+		check(t, os.Setenv(name, value)) // t.Setenv forbids parallel tests
 	}
 	python, err := stack.Python(t.Context(), requirementsFile)
 	check(t, err)
