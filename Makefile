@@ -7,7 +7,7 @@ export ORT_DISABLE_TELEMETRY := 1
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
-.PHONY: help build bin/sluice bin/bootstrap run dev test test-real clean
+.PHONY: help build bin/sluice bin/bootstrap run dev test test-oldest test-real clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ dev: bin/sluice ## Keep that stack up, with a live feed and the page
 
 test: ## Run the tests on PostgreSQL and the embedded broker
 	go test -trimpath $(TESTFLAGS) ./...
+
+test-oldest: ## Run them on PostgreSQL 14, the oldest supported (needs micromamba)
+	SLUICE_POSTGRES_BIN="$$($(FETCH) conda postgresql=14)" && export SLUICE_POSTGRES_BIN && $(MAKE) test
 
 # The tag adds files to the quick tests, so this picks out the tests in those files.
 REAL_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build real( |$$)' function runtime local)

@@ -26,6 +26,15 @@ func CacheDir(name ...string) (string, error) {
 	return filepath.Join(append([]string{base, "sluice"}, name...)...), nil
 }
 
+// serverCacheDir is CacheDir for programs that root runs as nobody, who cannot
+// enter root's home.
+func serverCacheDir(name ...string) (string, error) {
+	if os.Geteuid() == 0 {
+		return filepath.Join(append([]string{"/var/cache/sluice"}, name...)...), nil
+	}
+	return CacheDir(name...)
+}
+
 // Lock waits for an exclusive lock on a file, shared with other processes.
 // The system frees it if its holder dies.
 func Lock(ctx context.Context, path string) (unlock func(), err error) {

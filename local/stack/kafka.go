@@ -23,6 +23,8 @@ const KafkaVersion = "4.1.2"
 
 // KafkaOptions configures Apache Kafka. The zero value is a plain-text broker.
 type KafkaOptions struct {
+	// Port is the plain-text listener's. It defaults to a free one.
+	Port int
 	// Listeners maps the name of each extra listener to its protocol, as in
 	// {"SECURE": "SASL_SSL"}. Each gets a free port: see Kafka.Listener.
 	Listeners map[string]string
@@ -71,7 +73,7 @@ func (k *Kafka) configure() error {
 	maps.Copy(protocols, k.options.Listeners)
 	var listeners, protocolMap []string
 	for name, protocol := range protocols {
-		port, err := FreePort()
+		port, err := ChoosePort(map[string]int{"PLAINTEXT": k.options.Port}[name])
 		if err != nil {
 			return err
 		}

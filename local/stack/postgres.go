@@ -50,10 +50,8 @@ func StartPostgres(ctx context.Context, options PostgresOptions) (_ *Postgres, e
 			return nil, err
 		}
 	}
-	if options.Port == 0 {
-		if options.Port, err = FreePort(); err != nil {
-			return nil, err
-		}
+	if options.Port, err = ChoosePort(options.Port); err != nil {
+		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
 	options.User = cmp.Or(options.User, "postgres")
 	options.Password = cmp.Or(options.Password, rand.Text())

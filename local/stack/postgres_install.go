@@ -61,10 +61,7 @@ func installedPostgres() string {
 }
 
 func unpackPostgres(ctx context.Context, notify Notify) (string, error) {
-	dir, err := CacheDir("postgresql")
-	if os.Geteuid() == 0 { // the server runs as nobody, who cannot enter root's home
-		dir, err = "/var/cache/sluice/postgresql", nil
-	}
+	dir, err := serverCacheDir("postgresql")
 	if err != nil {
 		return "", err
 	}

@@ -155,12 +155,27 @@ func startServer(ctx context.Context, cmd *exec.Cmd, logFile string, lastSignal 
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = 12000 + rand.IntN(20000)
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", Loopback(port)); err == nil { // does not block
-			return port, listener.Close()
+		if err = checkFree(port); err == nil {
+			return port, nil
 		}
 	}
 	return 0, fmt.Errorf("find a free port: %w", err)
+}
+
+// ChoosePort returns the wanted port if nothing else has it, or any free one for 0.
+func ChoosePort(wanted int) (int, error) {
+	if wanted == 0 {
+		return FreePort()
+	}
+	return wanted, checkFree(wanted)
+}
+
+func checkFree(port int) error {
+	listener, err := net.Listen("tcp", Loopback(port))
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
 
 // Loopback returns the loopback address with that port.

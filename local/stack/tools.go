@@ -85,3 +85,17 @@ func Classpath(ctx context.Context, artifacts ...string) (string, error) {
 		return run(mvn)
 	})
 }
+
+// Conda returns the bin folder of a cached environment that holds a package
+// of conda-forge, such as postgresql=14. It needs micromamba.
+func Conda(ctx context.Context, spec string) (string, error) {
+	dir, err := serverCacheDir("conda", digest(spec))
+	if err != nil {
+		return "", err
+	}
+	prefix := filepath.Join(dir, "env")
+	return filepath.Join(prefix, "bin"), fillOnce(ctx, dir, spec, func() error {
+		return run(exec.CommandContext(ctx, "micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", spec))
+	})
+}

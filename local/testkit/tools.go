@@ -37,3 +37,11 @@ func Debian(t testing.TB, command, debianPackage string) string {
 	check(t, err)
 	return path
 }
+
+// Conda returns the bin folder of a cached environment that holds a package of conda-forge.
+func Conda(t testing.TB, spec string) string {
+	t.Helper()
+	dir, err := stack.Conda(t.Context(), spec)
+	check(t, err)
+	return dir
+}

@@ -28,7 +28,9 @@ func fetch(ctx context.Context, args []string) (string, error) {
 		return stack.PostgresBinDir(ctx, notify)
 	case len(args) == 2 && args[0] == "python":
 		return stack.Python(ctx, args[1])
+	case len(args) == 2 && args[0] == "conda":
+		return stack.Conda(ctx, args[1])
 	default:
-		return "", errors.New("usage: fetch onnxruntime | postgres | python REQUIREMENTS")
+		return "", errors.New("usage: fetch onnxruntime | postgres | python REQUIREMENTS | conda PACKAGE")
 	}
 }
