@@ -3,7 +3,11 @@ package model
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"net/url"
+	"path/filepath"
+	"strings"
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/pipeline"
@@ -45,7 +49,51 @@ type Options struct {
 	Log *slog.Logger
 }
 
-// Open checks a declaration and loads its model. It does no network I/O.
-func Open(_ context.Context, decl *pipeline.Model, _ Options) (Model, error) {
-	return nil, decl.Pos.Errorf("model %s cannot be opened yet", decl.Name)
+// Open checks a declaration and loads its model. It does no network I/O, and
+// its errors are permanent.
+func Open(ctx context.Context, decl *pipeline.Model, options Options) (Model, error) {
+	place, err := locate(decl.URI, options.Dir)
+	if err != nil {
+		return nil, decl.Pos.Errorf("model %s: %w", decl.Name, err)
+	}
+	settings, err := readSettings(decl)
+	if err != nil {
+		return nil, err
+	}
+	var model Model
+	if place.server != nil {
+		model, err = openServer(settings, place.server)
+	} else {
+		model, err = openFile(ctx, settings, place.file, options)
+	}
+	if err != nil {
+		return nil, decl.Pos.Errorf("model %s: %w", decl.Name, err)
+	}
+	return model, nil
+}
+
+// place is where a URI points: to a file or to a server.
+type place struct {
+	file   string
+	server *url.URL
+}
+
+// locate never repeats a URI in an error, since it may hold a password.
+func locate(uri, dir string) (place, error) {
+	path := strings.TrimPrefix(uri, "file://")
+	scheme, _, hasScheme := strings.Cut(path, ":")
+	switch {
+	case strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https"):
+		server, err := url.Parse(uri)
+		if err != nil || server.Host == "" || strings.Contains(server.EscapedPath()+server.Fragment, "@") {
+			return place{}, errors.New("URI is not a valid URL; write http://HOST:PORT/PATH, and percent-encode any password")
+		}
+		return place{server: server}, nil
+	case path == "" || hasScheme && !strings.Contains(scheme, "/"):
+		return place{}, errors.New("URI must be the path of an ONNX file, or a server's URL that starts with http:// or https://")
+	case filepath.IsAbs(path):
+		return place{file: path}, nil
+	default:
+		return place{file: filepath.Join(dir, path)}, nil
+	}
 }

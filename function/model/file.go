@@ -1,0 +1,109 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+
+	"github.com/sluice-ml/sluice/function/data"
+)
+
+// fileModel runs an ONNX file in this process, and follows the file when it is replaced.
+type fileModel struct {
+	*scorer
+	path    string
+	options Options
+
+	watching sync.Mutex // held to look at the file and to load it
+	seen     stamps
+
+	using   sync.RWMutex // held for reading while a batch is scored
+	session *session     // set under both locks; nil once closed
+}
+
+var errClosed = errors.New("it is closed")
+
+func openFile(ctx context.Context, s *settings, path string, options Options) (Model, error) {
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	m := &fileModel{scorer: newScorer(s, runtime.GOMAXPROCS(0)), path: path, options: options, seen: stamps{}}
+	var err error
+	if m.session, err = m.load(context.WithoutCancel(ctx), m.seen, false); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *fileModel) Predict(ctx context.Context, inputs []*data.Column, probabilities bool) (Prediction, error) {
+	if err := m.Check(ctx, probabilities); err != nil {
+		return Prediction{}, err
+	}
+	m.using.RLock()
+	defer m.using.RUnlock()
+	if m.session == nil {
+		return Prediction{}, m.explain(errClosed)
+	}
+	prediction, err := m.predict(ctx, m.session.backend(probabilities), inputs)
+	return prediction, m.explain(err)
+}
+
+func (m *fileModel) explain(err error) error {
+	if errors.As(err, new(misfit)) {
+		return m.decl.Pos.Errorf("model %s: %s does not fit: %w", m.decl.Name, m.path, err)
+	}
+	if err != nil {
+		return fmt.Errorf("model %s: %w", m.decl.Name, err)
+	}
+	return nil
+}
+
+// Check loads the file again if it has changed, or if probabilities are wanted for the first time.
+func (m *fileModel) Check(ctx context.Context, probabilities bool) error {
+	ctx = context.WithoutCancel(ctx) // a caller that gives up must not get a good file refused
+	m.watching.Lock()
+	defer m.watching.Unlock()
+	if m.session == nil {
+		return m.explain(errClosed)
+	}
+	old := m.session
+	if m.seen.changed() {
+		m.seen = stamps{}
+		if fresh, err := m.load(ctx, m.seen, old.classes != nil); err != nil {
+			m.options.Log.Error("the new model file is refused; the old model keeps serving", "model", m.decl.Name, "version", old.version, "error", err)
+		} else {
+			m.swap(fresh)
+		}
+	}
+	if probabilities && m.session.classes == nil {
+		fresh, err := m.load(ctx, stamps{}, true)
+		if err != nil {
+			return m.decl.Pos.Errorf("model %s: %w", m.decl.Name, err)
+		}
+		m.swap(fresh)
+	}
+	if m.session.version != old.version {
+		m.options.Log.Info("model replaced", "model", m.decl.Name, "version", m.session.version, "was", old.version)
+	}
+	return nil
+}
+
+// swap waits for the batches that use the old session.
+func (m *fileModel) swap(fresh *session) {
+	m.using.Lock()
+	defer m.using.Unlock()
+	if m.session != nil {
+		release(m.session.runtime)
+	}
+	m.session = fresh
+}
+
+func (m *fileModel) Close() error {
+	m.watching.Lock()
+	defer m.watching.Unlock()
+	m.swap(nil)
+	return nil
+}
