@@ -49,6 +49,11 @@ func newCSVReader(input *bufio.Reader, options Options) (*csvReader, error) {
 	}
 	r.rows = newRowReader(input, layout.delimiter)
 	r.rows.ReuseRecord = true
+	if layout.header != nil {
+		if _, err := r.rows.Read(); err != nil {
+			return nil, r.explain(err)
+		}
+	}
 	return r, nil
 }
 
@@ -75,7 +80,7 @@ func (r *csvReader) next() (Record, error) {
 		if err != nil {
 			return Record{}, r.explain(err)
 		}
-		if filled(cells) == 0 || isHeader(cells, r.header) { // joined files repeat their header
+		if filled(cells) == 0 || repeatsHeader(cells, r.header) {
 			continue
 		}
 		line, _ := r.rows.FieldPos(0)
@@ -130,8 +135,10 @@ func filled(cells []string) int {
 	return count
 }
 
-func isHeader(cells, header []string) bool {
-	return header != nil && slices.EqualFunc(cells, header, func(cell, name string) bool { return cleanName(cell) == name })
+// repeatsHeader finds where two files were joined. In a single column, the same
+// word may well be a value.
+func repeatsHeader(cells, header []string) bool {
+	return len(header) > 1 && slices.EqualFunc(cells, header, func(cell, name string) bool { return cleanName(cell) == name })
 }
 
 func cleanName(cell string) string { return strings.TrimSpace(strings.TrimPrefix(cell, byteOrderMark)) }

@@ -2,9 +2,9 @@ package recordfile
 
 import (
 	"bytes"
+	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -63,7 +63,7 @@ func findLayout(sample []byte, options Options) (layout, error) {
 		l.header = append(l.header, cleanName(cell))
 	}
 	l.firstLine, l.titled = l.rows[at].line, at > 0
-	l.rows = slices.DeleteFunc(l.rows[at+1:], func(r row) bool { return isHeader(r.cells, l.header) })
+	l.rows = slices.DeleteFunc(l.rows[at+1:], func(r row) bool { return repeatsHeader(r.cells, l.header) })
 	return l, nil
 }
 
@@ -84,14 +84,19 @@ func delimiters(option string) ([]rune, error) {
 // sampleRows returns the rows that are not blank, from a line on.
 func sampleRows(sample []byte, delimiter rune, fromLine int) []row {
 	reader := newRowReader(bytes.NewReader(sample), delimiter)
-	reader.LazyQuotes = true // a title may hold anything; the table is read strictly later
 	var rows []row
 	for {
 		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) || len(cells) == 0 {
+		var line int
+		if parse := new(csv.ParseError); errors.As(err, &parse) {
+			// A title may hold any quotes. In the table, the mistake is reported when it is reached.
+			line, cells = parse.StartLine, []string{"?"}
+		} else if err != nil {
 			return rows
+		} else {
+			line, _ = reader.FieldPos(0)
 		}
-		if line, _ := reader.FieldPos(0); line >= fromLine && filled(cells) > 0 {
+		if line >= fromLine && filled(cells) > 0 {
 			rows = append(rows, row{line, cells})
 		}
 	}
@@ -137,7 +142,7 @@ func findHeader(rows []row) int {
 		if strings.TrimSpace(r.cells[0]) == "" { // pandas leaves its index unnamed
 			named++
 		}
-		if named >= fullest {
+		if named >= fullest || named >= 3 && named == fullest-1 {
 			return i
 		}
 	}

@@ -168,6 +168,8 @@ func errorAt(line int, format string, args ...any) error {
 	return lineError{line, fmt.Errorf(format, args...)}
 }
 
+func (e lineError) Unwrap() error { return e.error }
+
 func (r *Reader) explain(err error) error {
 	if at := (lineError{}); errors.As(err, &at) {
 		return fmt.Errorf("%s:%d: %w", r.name, at.line, at.error)
