@@ -19,7 +19,7 @@ type Settings struct {
 	Group   string `name:"group" env:"SLUICE_GROUP" group:"Kafka" placeholder:"ID" help:"Consumer group (default sluice-<name>)."`
 	From    string `name:"from" env:"SLUICE_FROM" default:"earliest" enum:"earliest,latest" group:"Kafka" help:"Where to begin without stored progress or group offsets: earliest or latest."`
 
-	AcceptLoss bool `name:"accept-loss" env:"SLUICE_ACCEPT_LOSS" group:"Kafka" help:"Go on past records that the brokers deleted before they were read."`
+	AcceptLoss bool `name:"accept-loss" env:"SLUICE_ACCEPT_LOSS" group:"Kafka" help:"Go on although the brokers have deleted unread records or lost stored ones."`
 
 	TLS      bool   `name:"kafka-tls" env:"SLUICE_KAFKA_TLS" group:"Kafka" help:"Connect with TLS. Certificates and MSK IAM imply it."`
 	CA       string `name:"kafka-ca" env:"SLUICE_KAFKA_CA" group:"Kafka" placeholder:"FILE" help:"PEM file of the brokers' authority (default: the system's)."`
@@ -129,7 +129,7 @@ func (s Settings) properties() (map[string]string, error) {
 		key, value, ok := strings.Cut(property, "=")
 		key = strings.TrimSpace(key)
 		if !ok || key == "" {
-			return nil, fmt.Errorf("Kafka property %d is not KEY=VALUE; write a semicolon inside a value as \\;", i+1) //nolint:staticcheck // a name
+			return nil, fmt.Errorf("the Kafka property number %d is not KEY=VALUE; write a semicolon inside a value as \\;", i+1)
 		}
 		if why := reserved(key); why != "" {
 			return nil, fmt.Errorf("the Kafka property %s cannot be set: %s", key, why)
