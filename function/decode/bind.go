@@ -131,6 +131,13 @@ func (r *reader) appendValue(t *target, column *data.Column, v *value) error {
 		return r.appendArray(t, column, v)
 	case t.kind == data.Struct && v.kind == object:
 		return r.appendStruct(t, column, v)
+	case (t.kind == data.Array || t.kind == data.Struct) && v.kind == text:
+		// JSON within text, as in a DELIMITED field or from a jsonb column.
+		inner := r.add(nil)
+		if r.parseJSON(inner, v.bytes) == nil && r.at(inner).kind != text {
+			return r.appendValue(t, column, r.at(inner))
+		}
+		fallthrough
 	default:
 		problem = r.appendScalar(t, column, v)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/go-faster/jx"
 )
@@ -60,12 +61,11 @@ func (r *reader) jsonMembers(parent ref, depth int) error {
 	if err != nil {
 		return err
 	}
-	for last := none; members.Next(); {
+	for members.Next() {
 		if err := r.room(depth); err != nil {
 			return err
 		}
-		last = r.addTo(parent, last, members.Key())
-		if err := r.jsonValue(last, depth); err != nil {
+		if err := r.jsonValue(r.addTo(parent, members.Key()), depth); err != nil {
 			return err
 		}
 	}
@@ -77,12 +77,11 @@ func (r *reader) jsonElements(parent ref, depth int) error {
 	if err != nil {
 		return err
 	}
-	for last := none; elements.Next(); {
+	for elements.Next() {
 		if err := r.room(depth); err != nil {
 			return err
 		}
-		last = r.addTo(parent, last, nil)
-		if err := r.jsonValue(last, depth); err != nil {
+		if err := r.jsonValue(r.addTo(parent, nil), depth); err != nil {
 			return err
 		}
 	}
@@ -92,14 +91,22 @@ func (r *reader) jsonElements(parent ref, depth int) error {
 // explainJSON turns a failure of parseJSON into a reason. The standard library
 // words it, being better at that than the fast tokenizer.
 func explainJSON(input []byte, err error) error {
-	if errors.Is(err, errTooDeep) || errors.Is(err, errTooMany) {
+	if isLimit(err) {
 		return err
 	}
 	var syntax *json.SyntaxError
 	if !errors.As(json.Unmarshal(input, new(json.RawMessage)), &syntax) {
 		return fmt.Errorf("the record is not valid JSON (%w): fix its producer", err)
 	}
+	if len(bytes.TrimSpace(input)) == 0 {
+		return errors.New("the record is empty, which is neither JSON nor a tombstone: have its producer leave out blank lines")
+	}
 	at := max(int(syntax.Offset)-1, 0)
+	// At the end of its input, the library blames a space of its own making.
+	if at == len(input)-1 && (strings.HasPrefix(syntax.Error(), "unexpected end") || strings.Contains(syntax.Error(), "' '")) {
+		return fmt.Errorf("the record's JSON is cut short after %s: fix its producer, which must send each value whole",
+			quote(input[max(len(input)-quotedBytes/2, 0):]))
+	}
 	remedy := "fix its producer, or set VALUE_FORMAT to what it writes"
 	if rest := input[at:]; bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")) {
 		remedy = "JSON has no bare NaN or Infinity, so write null or put the word in quotes"

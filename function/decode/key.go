@@ -3,7 +3,6 @@ package decode
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -54,9 +53,10 @@ func (r *reader) readKey(ctx context.Context, record *data.Record) (ref, error) 
 	bigEndian := (only == data.Int || only == data.BigInt) && (len(key) == 4 || len(key) == 8) &&
 		slices.ContainsFunc(key, func(b byte) bool { return b < ' ' || b > '~' })
 
-	if id, payload, ok := framed(key, record.Headers, keySchemaHeader); ok && (r.decoder.registry != nil || !bigEndian && only != data.Bytes) {
-		root, err := r.readRegistered(ctx, id, payload)
-		if _, down := errors.AsType[outage](err); err == nil || down || !bigEndian && only != data.Bytes {
+	// A binary key may begin like a framed one by chance.
+	mayBeBinary := bigEndian || only == data.Bytes
+	if f, ok := unframe(key, record.Headers, keySchemaHeader); ok && (r.decoder.registry != nil || !mayBeBinary) {
+		if root, err := r.readFramed(ctx, f); err == nil || IsOutage(err) || !mayBeBinary {
 			return root, err
 		}
 	}

@@ -1,6 +1,9 @@
 package decode
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // The limits that docs/formats.md states. Each bounds the memory or time that
 // one record, or one reply of the registry, can cost.
@@ -20,3 +23,5 @@ var (
 	errOverWritten = fmt.Errorf("takes the record past %d MiB as text, which is the limit: split the record", maxWrittenBytes>>20)
 	errTooLarge    = fmt.Errorf("the record is over %d MiB, which is the limit: split it", maxRecordBytes>>20)
 )
+
+func isLimit(err error) bool { return errors.Is(err, errTooDeep) || errors.Is(err, errTooMany) }

@@ -71,3 +71,9 @@ func (r *reader) show(v *value) string {
 type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
+
+// IsOutage reports whether an error is no record's fault, as when the registry is down.
+func IsOutage(err error) bool {
+	_, ok := errors.AsType[outage](err)
+	return ok
+}

@@ -61,9 +61,9 @@ func (r *reader) apply(s *shape, to ref, depth int) error {
 }
 
 func (r *reader) applyFields(fields []shapeField, to ref, depth int) error {
-	last, from := none, 0
+	from := 0
 	seen := 0 // the fields before this one came in the schema's order
-	for m := r.at(to).first(); m != none && len(fields) > 0; last, m = m, r.at(m).next {
+	for m := r.at(to).first(); m != none && len(fields) > 0; m = r.at(m).next {
 		i := findField(fields, from, r.at(m).name)
 		if i < 0 {
 			continue
@@ -79,11 +79,11 @@ func (r *reader) applyFields(fields []shapeField, to ref, depth int) error {
 		if field.fallback == nil || r.member(r.at(to), string(field.name)) != none {
 			continue
 		}
-		last = r.addTo(to, last, field.name)
-		if err := r.parseJSON(last, field.fallback); err != nil {
+		added := r.addTo(to, field.name)
+		if err := r.parseJSON(added, field.fallback); err != nil {
 			return err
 		}
-		if err := r.apply(field.shape, last, depth); err != nil {
+		if err := r.apply(field.shape, added, depth); err != nil {
 			return err
 		}
 	}

@@ -14,8 +14,8 @@ const (
 	numeral      // bytes hold a JSON number
 	text         // bytes, not yet known to be UTF-8
 	binary       // bytes
-	object       // n is the first member
-	array        // n is the first element
+	object       // n is the span of its members
+	array        // n is the span of its elements
 )
 
 // meaning is what a schema adds to a kind: a logical type.
@@ -85,15 +85,25 @@ func (t *tree) add(name []byte) ref {
 	return ref(len(t.values) - 1)
 }
 
-// addTo adds a null to parent, after its last member.
-func (t *tree) addTo(parent, last ref, name []byte) ref {
+// addTo returns a new null at the end of an object or array.
+func (t *tree) addTo(parent ref, name []byte) ref {
 	added := t.add(name)
-	if last == none {
-		t.values[parent].n = int64(added)
+	p := &t.values[parent]
+	if first, last := ref(p.n), ref(p.n>>32); first == none {
+		p.n = span(added, added)
 	} else {
-		t.values[last].next = added
+		t.values[last].next, p.n = added, span(first, added)
 	}
 	return added
+}
+
+// span packs an object's or array's ends into its n.
+func span(first, last ref) int64 { return int64(first) | int64(last)<<32 }
+
+// become gives a value another's content. It keeps its name and place.
+func (v *value) become(other value) {
+	other.name, other.next = v.name, v.next
+	*v = other
 }
 
 // room refuses a record that has passed a limit.
