@@ -12,6 +12,11 @@ func Parse(file string, text []byte, lookup func(string) (string, bool)) (*Pipel
 	if err != nil {
 		return nil, err
 	}
+	return Assemble(statements, lookup)
+}
+
+// Assemble is Parse for statements that Split has cut, perhaps from several texts.
+func Assemble(statements []Statement, lookup func(string) (string, bool)) (*Pipeline, error) {
 	pipeline := &Pipeline{Statements: statements}
 	relations := map[string]Statement{}
 	for _, statement := range statements {

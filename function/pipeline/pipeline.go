@@ -117,7 +117,7 @@ type Source struct {
 // The defaults of event time.
 const (
 	DefaultGrace       = time.Minute
-	DefaultIdleTimeout = time.Minute
+	DefaultIdleTimeout = 2 * time.Minute
 	DefaultMaxDisorder = time.Minute
 )
 
