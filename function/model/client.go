@@ -36,20 +36,27 @@ type client struct {
 	headers http.Header
 	timeout time.Duration
 	secrets *strings.Replacer
+
+	refusalStatus int // may blame a row, as 400, 413 and 422 do
 }
 
-func newClient(server *url.URL, headers http.Header, timeout time.Duration, connections int) *client {
-	c := &client{headers: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"sluice"}}, timeout: cmp.Or(timeout, defaultTimeout)}
+func newClient(server *url.URL, s *settings, connections int) *client {
+	c := &client{
+		headers: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"sluice"}},
+		timeout: cmp.Or(s.timeout, defaultTimeout), refusalStatus: s.refusalStatus,
+	}
 	var secrets []string
 	if server.User != nil {
 		password, _ := server.User.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(server.User.Username() + ":" + password))
 		secrets = append(secrets, cmp.Or(password, server.User.Username()), basic)
 	}
-	for _, values := range server.Query() {
-		secrets = append(secrets, values...)
+	for parameter := range strings.SplitSeq(server.RawQuery, "&") {
+		written := parameter[strings.Index(parameter, "=")+1:]
+		meant, _ := url.QueryUnescape(written)
+		secrets = append(secrets, written, meant)
 	}
-	for name, values := range headers {
+	for name, values := range s.headers {
 		c.headers[name] = values
 		secrets = append(secrets, values[0][strings.LastIndex(values[0], " ")+1:], values[0]) // with and without "Bearer"
 	}
@@ -185,10 +192,12 @@ func (c *client) status(response *http.Response) error {
 		e.message += ": " + c.quote(string(body))
 	}
 	switch code {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, c.refusalStatus:
 		return &refusal{reason: e.message}
 	case http.StatusNotFound, http.StatusMethodNotAllowed:
 		e.message += "; check the path in URI, and that the model is loaded"
+	case http.StatusInternalServerError:
+		e.message += "; see the server's log, and set REFUSAL_STATUS = 500 if this is how it answers a bad record"
 	}
 	return e
 }

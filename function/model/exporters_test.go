@@ -111,6 +111,19 @@ func TestExportsAnswerAsTheirLibrariesDo(t *testing.T) {
 	checkExports(t, "testdata", libraryExports())
 }
 
+func TestPyTorchExportsAnswerAsPyTorchDoes(t *testing.T) {
+	checkExports(t, "testdata", []exportCase{
+		{"torch_scores", doubles(13) + " RETURNS ARRAY<DOUBLE>", nil},
+		{"torch_unbatched", doubles(13) + " RETURNS ARRAY<DOUBLE>", nil},
+		{"torch_batch_of_8", doubles(13) + " RETURNS VARCHAR", []string{"CLASSES = 'class_0, class_1, class_2'"}},
+	})
+
+	logits := open(t, doubles(13)+" RETURNS VARCHAR", "torch_scores.onnx", "CLASSES = 'class_0,class_1,class_2'")
+	want := readExported(t, "testdata", "torch_batch_of_8")
+	wantValues(t, logits.predict(want.Rows, false).Values, want.Values)
+	wantError(t, logits.Check(context.Background(), true), true, "not probabilities", "Softmax")
+}
+
 func TestIrisAnswersAsScikitLearnDoes(t *testing.T) {
 	m := open(t, irisInputs+" RETURNS INT", irisPath(t, "iris.onnx"))
 	rows, want := flowers(t)

@@ -19,7 +19,7 @@ type feed struct {
 	width   int // values a row; 0 if that is as many as the array brings
 }
 
-const maxWidth = 1 << 24
+const maxWidth = 1 << 20
 
 // bind fits the declared inputs to a model's tensors. One tensor takes them in
 // order, and several take them by name.

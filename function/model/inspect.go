@@ -40,7 +40,11 @@ func Inspect(ctx context.Context, uri string, options Options) (Signature, error
 func signatureOf(inputs, outputs []onnxfile.Port) Signature {
 	var signature Signature
 	if len(outputs) > 0 {
-		signature.Returns, signature.Classes = naturalType(outputs[0]), outputs[0].Classes
+		result := outputs[0]
+		if len(inputs) > 0 && !batched(inputs[0]) {
+			result.Shape = append([]int64{1}, result.Shape...)
+		}
+		signature.Returns, signature.Classes = naturalType(result), result.Classes
 	}
 	for _, port := range inputs {
 		kind, _ := naturalKind(port.Element)

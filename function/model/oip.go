@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -102,7 +101,7 @@ func inspectServer(ctx context.Context, server *url.URL) (Signature, error) {
 	if protocolOf(server) != protocolOIP {
 		return Signature{}, nil
 	}
-	client := newClient(server, http.Header{}, 0, 1)
+	client := newClient(server, &settings{}, 1)
 	defer client.http.CloseIdleConnections()
 	metadata, err := fetchMetadata(ctx, client, modelURL(server))
 	if err != nil {

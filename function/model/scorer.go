@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -70,9 +69,6 @@ func (s *scorer) predict(ctx context.Context, b *backend, inputs []*data.Column)
 	if err := j.run(ctx); err != nil {
 		return Prediction{}, err
 	}
-	if len(j.answers) > 0 && s.accepted.Load() == nil {
-		s.remember(j.inputs, j.answers[0].rows[0])
-	}
 	return j.prediction(), nil
 }
 
@@ -118,6 +114,9 @@ func (j *job) settle(ctx context.Context, rows []int, proven bool) error {
 		}
 		return j.settle(ctx, rows[half:], proven)
 	}
+	if refused == nil && j.accepted.Load() == nil {
+		j.remember(j.inputs, rows[0])
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if refused != nil {
@@ -143,65 +142,6 @@ func (s *scorer) ask(ctx context.Context, b *backend, inputs []*data.Column, row
 		return a, refused, nil
 	}
 	return a, nil, err
-}
-
-// refusesAll is the outage of a model that takes no row at all.
-type refusesAll struct{ last *refusal }
-
-func (e refusesAll) Error() string {
-	return fmt.Sprintf("it refuses every row that was tried: %s; check that it works and takes the declared inputs, "+
-		"and if so give it a row that it accepts as EXAMPLE", e.last)
-}
-
-// prove looks for a row that the model takes now: the one that it took before,
-// the example, made-up ones, and then some of the batch's.
-func (s *scorer) prove(ctx context.Context, b *backend, batch []*data.Column, rows []int) error {
-	type candidate struct {
-		inputs []*data.Column
-		row    int
-	}
-	var candidates []candidate
-	if accepted := s.accepted.Load(); accepted != nil {
-		candidates = append(candidates, candidate{inputs: *accepted})
-	}
-	if s.example != nil {
-		candidates = append(candidates, candidate{inputs: s.example})
-	}
-	for _, digit := range []int{1, 0} {
-		candidates = append(candidates, candidate{inputs: madeUpRow(s.decl.Inputs, b.feeds, digit)})
-	}
-	// A short batch is tried whole. A long one is sampled, so that each retry tries other rows.
-	const sample = 16
-	for i := range min(sample, len(rows)) {
-		if len(rows) > sample {
-			i = rand.IntN(len(rows))
-		}
-		candidates = append(candidates, candidate{batch, rows[i]})
-	}
-
-	last := &refusal{reason: "no row fits its inputs"}
-	for _, c := range candidates {
-		if c.inputs[0].Len() == 1 && len(s.screen(b, c.inputs)) > 0 {
-			continue // an example, or a row that an earlier model took, may not fit this one
-		}
-		_, refused, err := s.ask(ctx, b, c.inputs, []int{c.row})
-		if refused == nil {
-			if err == nil {
-				s.remember(c.inputs, c.row)
-			}
-			return err
-		}
-		last = refused
-	}
-	return refusesAll{last}
-}
-
-func (s *scorer) remember(inputs []*data.Column, row int) {
-	kept := make([]*data.Column, len(inputs))
-	for i, column := range inputs {
-		kept[i] = column.Take([]int{row})
-	}
-	s.accepted.Store(&kept)
 }
 
 // prediction puts the answers in row order, with nulls for the refused rows.

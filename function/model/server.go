@@ -67,7 +67,7 @@ func openServer(s *settings, server *url.URL) (Model, error) {
 	}
 	m := &serverModel{
 		scorer: newScorer(s, concurrency), url: server, forget: func() {},
-		client: newClient(server, s.headers, s.timeout, concurrency),
+		client: newClient(server, s, concurrency),
 	}
 	switch protocol {
 	case protocolJSON:

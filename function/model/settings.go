@@ -28,18 +28,19 @@ type settings struct {
 	example       []*data.Column // one row
 
 	// For a server. A zero leaves the choice to the protocol.
-	protocol    string
-	layout      string
-	version     string
-	headers     http.Header
-	timeout     time.Duration
-	concurrency int
-	batchSize   int
+	protocol      string
+	layout        string
+	version       string
+	headers       http.Header
+	timeout       time.Duration
+	concurrency   int
+	batchSize     int
+	refusalStatus int
 }
 
 const (
 	commonOptions = "MISSING_VALUES, OUTPUT, PROBABILITIES, CLASSES, EXAMPLE"
-	serverOptions = "PROTOCOL, LAYOUT, VERSION, AUTHORIZATION, HEADER_<NAME>, TIMEOUT, CONCURRENCY, BATCH_SIZE"
+	serverOptions = "PROTOCOL, LAYOUT, VERSION, AUTHORIZATION, HEADER_<NAME>, TIMEOUT, CONCURRENCY, BATCH_SIZE, REFUSAL_STATUS"
 )
 
 func readSettings(decl *pipeline.Model) (*settings, error) {
@@ -103,6 +104,10 @@ func (s *settings) setForServer(name, value string) (known bool, err error) {
 		s.concurrency, err = count(value, 1024)
 	case name == "BATCH_SIZE":
 		s.batchSize, err = count(value, 100_000)
+	case name == "REFUSAL_STATUS":
+		if s.refusalStatus, err = count(value, 599); err != nil || s.refusalStatus < 400 {
+			err = errors.New("must be an HTTP status from 400 to 599")
+		}
 	case name == "AUTHORIZATION" || isHeader:
 		// A token read from a file often ends in a newline.
 		header, value = strings.ReplaceAll(header, "_", "-"), strings.TrimSpace(value)

@@ -6,15 +6,18 @@ Usage: python generate.py FOLDER. The data sets are those that scikit-learn ship
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxmltools
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
+from numpy.typing import NDArray
+from onnx import ModelProto
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn import datasets
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
@@ -29,6 +32,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
+Table: TypeAlias = NDArray[Any] | pd.DataFrame
+
 ROWS = 40  # of each data set, spread evenly, so that the files stay small
 
 
@@ -39,7 +44,7 @@ class Writer:
         """Remembers the folder."""
         self.folder = folder
 
-    def save(self, name: str, model: Any, exported: Any, data: Any, method: str = "predict") -> None:
+    def save(self, name: str, model: BaseEstimator, exported: ModelProto, data: Table, method: str = "predict") -> None:
         """Saves an exported model, some rows of the data and what the library answers for them."""
         chosen = np.linspace(0, len(data) - 1, ROWS).astype(int)
         sample = data.iloc[chosen] if isinstance(data, pd.DataFrame) else data[chosen]
@@ -53,14 +58,22 @@ class Writer:
         (self.folder / f"{name}.onnx").write_bytes(exported.SerializeToString())
         (self.folder / f"{name}.json").write_text(json.dumps(case, separators=(",", ":")) + "\n")
 
-    def sklearn(self, name: str, model: Any, data: Any, targets: Any, method: str = "predict", **export: Any) -> None:
+    def sklearn(
+        self,
+        name: str,
+        model: BaseEstimator,
+        data: Table,
+        targets: Table | None,
+        method: str = "predict",
+        **export: object,
+    ) -> None:
         """Fits a scikit-learn model and saves it."""
         model.fit(data, targets)
         example = data[:1] if isinstance(data, pd.DataFrame) or data.ndim == 1 else data[:1].astype(np.float32)
         self.save(name, model, to_onnx(model, export.pop("example", example), name=name, **export), data, method)
 
 
-def scaled(model: Any) -> Any:
+def scaled(model: BaseEstimator) -> BaseEstimator:
     """Puts a scaler before a model."""
     return make_pipeline(StandardScaler(), model)
 
@@ -85,8 +98,13 @@ def classifiers(out: Writer) -> None:
     out.sklearn("ridge_binary", scaled(RidgeClassifier()), data, wine.target % 2)
     out.sklearn("hinge", scaled(SGDClassifier(random_state=0)), data, wine.target % 2)
     out.sklearn("clusters", scaled(KMeans(3, random_state=0)), data, None)
-    out.sklearn("outliers", IsolationForest(n_estimators=3, max_samples=16, random_state=0), data, None,
-                target_opset={"": 18, "ai.onnx.ml": 3})  # fmt: skip
+    out.sklearn(
+        "outliers",
+        IsolationForest(n_estimators=3, max_samples=16, random_state=0),
+        data,
+        None,
+        target_opset={"": 18, "ai.onnx.ml": 3},
+    )
     out.sklearn("components", scaled(PCA(3)), data, None, "transform")
 
 
@@ -101,11 +119,13 @@ def regressors(out: Writer) -> None:
 def columns(out: Writer) -> None:
     """A data frame with text, whole numbers and names that ONNX has to change."""
     data, targets = datasets.load_diabetes(return_X_y=True, scaled=False)
-    frame = pd.DataFrame({
-        "Age": data[:, 0].astype(np.int64),
-        "sex": pd.Series(np.where(data[:, 1] == 1, "one", "two"), dtype=object),
-        "body mass (index)": data[:, 2].astype(np.float32),
-    })  # fmt: skip
+    frame = pd.DataFrame(
+        {
+            "Age": data[:, 0].astype(np.int64),
+            "sex": pd.Series(np.where(data[:, 1] == 1, "one", "two"), dtype=object),
+            "body mass (index)": data[:, 2].astype(np.float32),
+        }
+    )
     encode = make_column_transformer((OneHotEncoder(), ["sex"]), (StandardScaler(), ["Age"]), remainder="passthrough")
     out.sklearn("columns", make_pipeline(encode, LogisticRegression()), frame, (targets > targets.mean()).astype(int))
 
@@ -136,7 +156,7 @@ def boosters(out: Writer) -> None:
         out.save(name, model, convert(model, initial_types=[("input", FloatTensorType([None, data.shape[1]]))]), data)
 
 
-def with_gaps(data: Any) -> Any:
+def with_gaps(data: NDArray[np.float64]) -> NDArray[np.float64]:
     """Blanks a tenth of the values."""
     return np.where(np.random.default_rng(0).random(data.shape) < 1 / 10, np.nan, data)
 
