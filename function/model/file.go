@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/sluice-ml/sluice/function/data"
@@ -36,6 +38,19 @@ func openFile(ctx context.Context, s *settings, path string, options Options) (M
 		return nil, err
 	}
 	return m, nil
+}
+
+// Files lists what a model was read from: the ONNX file, then any files of
+// weights. It is nil for a server.
+func Files(model Model) []string {
+	m, ok := model.(*fileModel)
+	if !ok {
+		return nil
+	}
+	m.watching.Lock()
+	defer m.watching.Unlock()
+	weights := slices.DeleteFunc(slices.Sorted(maps.Keys(m.seen)), func(path string) bool { return path == m.path })
+	return append([]string{m.path}, weights...)
 }
 
 func (m *fileModel) Predict(ctx context.Context, inputs []*data.Column, probabilities bool) (Prediction, error) {

@@ -228,6 +228,9 @@ func TestWeightsInASecondFileBelongToTheVersion(t *testing.T) {
 
 	replace(t, path+".data", weights)
 	m, want := openWith(t, decl, options(t)), readExported(t, "testdata", "torch_scores")
+	if got := model.Files(m.Model); !slices.Equal(got, []string{path, path + ".data"}) {
+		t.Errorf("its files are %q", got)
+	}
 	if err := os.Truncate(path+".data", 0); err != nil { // as cp does first
 		t.Fatal(err)
 	}

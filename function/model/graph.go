@@ -76,6 +76,7 @@ func (s *settings) checkResult(port onnxfile.Port) error {
 	natural, declared := naturalType(port), s.decl.Returns
 	have, want := scalarKind(natural), scalarKind(declared)
 	whole := []data.Kind{data.Boolean, data.Int, data.BigInt}
+	alike := have == want || slices.Contains(whole, have) && slices.Contains(whole, want)
 	switch {
 	case have == 0:
 		return fmt.Errorf("sluice cannot read output %s; name another as OUTPUT", port)
@@ -83,7 +84,7 @@ func (s *settings) checkResult(port onnxfile.Port) error {
 		return fmt.Errorf("its classes are %s; remove CLASSES", strings.Join(port.Classes, ", "))
 	case s.labels != nil && have == data.Double: // a score for each class
 		return nil
-	case have != want && !(slices.Contains(whole, have) && slices.Contains(whole, want)),
+	case !alike,
 		natural.Kind == data.Array && declared.Kind != data.Array,
 		want == data.Boolean && port.Classes != nil && !slices.Equal(port.Classes, []string{"0", "1"}):
 		remedy := "declare RETURNS " + natural.String()

@@ -9,10 +9,10 @@ import (
 	"github.com/sluice-ml/sluice/function/data"
 )
 
-// refusesAll is the outage of a model that takes no row at all.
-type refusesAll struct{ refusal *refusal }
+// refusesAllError is the outage of a model that takes no row at all.
+type refusesAllError struct{ refusal *refusal }
 
-func (e refusesAll) Error() string {
+func (e refusesAllError) Error() string {
 	return fmt.Sprintf("it refuses every row that was tried: %s; check that it works and takes the declared inputs, "+
 		"and if so give it a row that it accepts as EXAMPLE", e.refusal)
 }
@@ -48,7 +48,7 @@ func (s *scorer) prove(ctx context.Context, b *backend, batch []*data.Column, ro
 	if first == nil {
 		first = &refusal{reason: "no row fits its inputs"}
 	}
-	return refusesAll{first}
+	return refusesAllError{first}
 }
 
 // candidates puts the likeliest first.

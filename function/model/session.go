@@ -99,7 +99,7 @@ func (m *fileModel) load(ctx context.Context, seen stamps, probabilities bool) (
 			m.path, ort.GetVersion(), plainMessage(err))
 	}
 	err = m.prove(ctx, s.backend(probabilities), nil, nil)
-	if all, ok := errors.AsType[refusesAll](err); err != nil && (!ok || !all.refusal.certain) { // no category can be made up
+	if all, ok := errors.AsType[refusesAllError](err); err != nil && (!ok || !all.refusal.certain) { // no category can be made up
 		release(s.runtime)
 		return nil, doesNotFit(err)
 	}

@@ -75,9 +75,10 @@ func (m message) fields() iter.Seq[field] {
 			}
 			f := field{number: number, whole: rest[:size]}
 			_, _, tag := protowire.ConsumeTag(rest)
-			if kind == protowire.BytesType {
+			switch kind {
+			case protowire.BytesType:
 				f.body, _ = protowire.ConsumeBytes(rest[tag:])
-			} else if kind == protowire.VarintType {
+			case protowire.VarintType:
 				f.varint, _ = protowire.ConsumeVarint(rest[tag:])
 			}
 			if !yield(f) {
