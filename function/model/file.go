@@ -84,25 +84,35 @@ func (m *fileModel) Check(ctx context.Context, probabilities bool) error {
 	if m.session == nil {
 		return m.explain(errClosed)
 	}
-	old := m.session
 	if m.seen.changed() {
-		m.seen = stamps{}
-		if fresh, err := m.load(ctx, m.seen, old.classes != nil); err != nil {
-			m.options.Log.Error("the new model file is refused; the old model keeps serving", "model", m.decl.Name, "version", old.version, "error", err)
-		} else {
-			m.swap(fresh)
+		if err := m.reload(ctx, m.session.classes != nil); err != nil {
+			m.options.Log.Error("the new model file is refused; the old model keeps serving",
+				"model", m.decl.Name, "version", m.session.version, "error", err)
 		}
 	}
 	if probabilities && m.session.classes == nil {
-		fresh, err := m.load(ctx, stamps{}, true)
-		if err != nil {
+		if err := m.reload(ctx, true); err != nil {
 			return m.decl.Pos.Errorf("model %s: %w", m.decl.Name, err)
 		}
-		m.swap(fresh)
 	}
-	if m.session.version != old.version {
-		m.options.Log.Info("model replaced", "model", m.decl.Name, "version", m.session.version, "was", old.version)
+	return nil
+}
+
+func (m *fileModel) reload(ctx context.Context, probabilities bool) error {
+	m.seen = stamps{}
+	fresh, err := m.load(ctx, m.seen, probabilities)
+	if err != nil {
+		return err
 	}
+	if old := m.session; fresh.version != old.version {
+		// An old graph with new weights would load, and answer as neither model does.
+		if stale := fresh.files.sharedWith(old.files); stale != "" {
+			release(fresh.runtime)
+			return fmt.Errorf("%s is still the old model's; replace it too", stale)
+		}
+		m.options.Log.Info("model replaced", "model", m.decl.Name, "version", fresh.version, "was", old.version)
+	}
+	m.swap(fresh)
 	return nil
 }
 

@@ -91,6 +91,12 @@ func TestMissingValuesNeedAWayToBeSaid(t *testing.T) {
 	m := open(t, columnsSignature, "columns.onnx", "MISSING_VALUES = true")
 	wantRefused(t, m.predict([][]any{{"one", nil, 20.0}, {"one", 50.0, 20.0}}, false), map[int]string{0: "null, which int64 cannot express"})
 
+	m = open(t, doubles(10)+" RETURNS DOUBLE", "lightgbm_regressor.onnx", "MISSING_VALUES = true")
+	got := m.predict([][]any{slices.Repeat([]any{math.Inf(1)}, 10), slices.Repeat([]any{1e30}, 10)}, false)
+	if wantRefused(t, got, nil); got.Values.Floats[0] != got.Values.Floats[1] {
+		t.Errorf("an infinity does not score as a huge value: %v", got.Values.Floats)
+	}
+
 	// This model has no imputer, so a missing value makes its result NaN.
 	m = open(t, doubles(3)+" RETURNS ARRAY<DOUBLE>", "three_targets.onnx", "MISSING_VALUES = true")
 	wantRefused(t, m.predict([][]any{{1.0, nil, 2.0}}, false), map[int]string{0: "its result is NaN"})
@@ -238,6 +244,8 @@ func TestWeightsInASecondFileBelongToTheVersion(t *testing.T) {
 	wantValues(t, got.Values, want.Values)
 	zeros := make([]byte, len(weights))
 	replace(t, path+".data", zeros)
+	wantValues(t, m.predict(want.Rows, false).Values, want.Values) // half of a new model does not serve
+	replace(t, path, graph)
 	if next := m.predict(want.Rows, false); got.Version != versionOf(graph, weights) || next.Version != versionOf(graph, zeros) {
 		t.Errorf("versions %s and %s are not the hashes of both files", got.Version, next.Version)
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,27 +22,9 @@ type session struct {
 	settings *settings
 	runtime  *ort.DynamicAdvancedSession
 	version  string
+	files    stamps
 	batch    int // the rows that each run must have, or 0
 	chunk    int
-}
-
-// stamps holds what was known of each file just before it was read; nil for a missing one.
-type stamps map[string]os.FileInfo
-
-func (s stamps) read(path string) ([]byte, error) {
-	s[path], _ = os.Stat(path) // ReadFile says what is wrong
-	return os.ReadFile(path)
-}
-
-func (s stamps) changed() bool {
-	for path, then := range s {
-		now, _ := os.Stat(path)
-		if (now == nil) != (then == nil) ||
-			now != nil && (!os.SameFile(now, then) || now.Size() != then.Size() || !now.ModTime().Equal(then.ModTime())) {
-			return true
-		}
-	}
-	return false
 }
 
 func parseFile(path string, read func(string) ([]byte, error)) (*onnxfile.Graph, []byte, error) {
@@ -67,7 +48,7 @@ func (m *fileModel) load(ctx context.Context, seen stamps, probabilities bool) (
 	doesNotFit := func(err error) error {
 		return fmt.Errorf("%s does not fit: %w%s", m.path, err, m.sideBySide(graph.Inputs, graph.Outputs))
 	}
-	s := &session{settings: m.settings}
+	s := &session{settings: m.settings, files: seen}
 	if s.wiring, err = m.wire(graph, probabilities); err != nil {
 		return nil, doesNotFit(err)
 	}
