@@ -19,6 +19,9 @@ type Batch struct {
 	// Frames holds the rows of each source, by its name.
 	Frames map[string]*Frame
 
+	// Scratch is the plan's own, from predict to insert.
+	Scratch any
+
 	fates   []fate
 	refused map[int]DeadLetter
 }
@@ -84,6 +87,9 @@ type Part struct {
 	// Frames begins as the sources' rows; statements add derived streams.
 	// Columns are shared with the batch, and so are never changed in place.
 	Frames map[string]*Frame
+
+	// Carry is the plan's own. It begins as that of the last part that was written.
+	Carry any
 
 	Outputs     []Output
 	Predictions []Predictions

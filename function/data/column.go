@@ -176,11 +176,6 @@ func (c *Column) Named(name string) *Column {
 	return &named
 }
 
-// TimestampLayout prints a TIMESTAMP.
-const TimestampLayout = "2006-01-02T15:04:05.999999"
-
-const secondsPerDay = 24 * 60 * 60
-
 // JSON returns a row as a value that encoding/json can always write.
 func (c *Column) JSON(row int) any {
 	if c.Null[row] {

@@ -20,6 +20,10 @@ type Event struct {
 	// Partitions holds each topic's partition count, if the runtime knows it.
 	Partitions map[string]int
 
+	// Behind lists this worker's partitions that have records yet to come, and so
+	// are not idle.
+	Behind []Partition
+
 	// Fixture keeps the event's progress apart from the live pipeline's.
 	Fixture bool
 

@@ -1,8 +1,6 @@
 package data
 
 import (
-	"bytes"
-	"encoding/json"
 	"slices"
 )
 
@@ -45,28 +43,4 @@ func (f *Frame) Take(rows []int) *Frame {
 		taken.Origin[i] = f.Origin[row]
 	}
 	return taken
-}
-
-// RowJSON returns a row as a JSON object that keeps the order of the columns.
-func (f *Frame) RowJSON(row int) (json.RawMessage, error) {
-	var object bytes.Buffer
-	encoder := json.NewEncoder(&object)
-	encoder.SetEscapeHTML(false)
-	write := func(value any, after byte) error {
-		if err := encoder.Encode(value); err != nil {
-			return err
-		}
-		object.Bytes()[object.Len()-1] = after // in place of the encoder's newline
-		return nil
-	}
-	object.WriteByte('{')
-	for _, column := range f.Columns {
-		if err := write(column.Name, ':'); err != nil {
-			return nil, err
-		}
-		if err := write(column.JSON(row), ','); err != nil {
-			return nil, err
-		}
-	}
-	return append(bytes.TrimSuffix(object.Bytes(), []byte{','}), '}'), nil
 }

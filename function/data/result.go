@@ -45,7 +45,8 @@ type DeadLetter struct {
 type Output struct {
 	Table string
 	Count int
-	Rows  *Frame // always set for a traced event, else only where it costs nothing
+	Key   []string // the columns by which a row replaces an earlier one; nil if rows are only added
+	Rows  *Frame   // always set for a traced event, else only where it costs nothing
 }
 
 // Predictions are one model's answers for the rows that were stored.

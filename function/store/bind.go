@@ -26,6 +26,9 @@ func (s *Store) Bind(ctx context.Context, plan Plan) (Program, error) {
 	}
 	var program Program
 	err := s.setUp(ctx, func(ctx context.Context, tx *Tx) (err error) {
+		if err := s.guard(ctx, tx); err != nil {
+			return err
+		}
 		if err := s.register(ctx, tx); err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ func (s *Store) Insert(ctx context.Context, batch *data.Batch, plan Plan) (data.
 	}
 	result, err := s.write(ctx, batch, plan, program, applyWhole)
 	if _, blamed := errors.AsType[*BlameError](err); blamed || recordFault(err) != nil {
-		result, err = s.write(ctx, batch, plan, program, applyInParts)
+		result, err = s.write(ctx, batch, plan, program, ApplyInParts)
 	}
 	if err == nil {
 		return result, nil
@@ -46,6 +46,9 @@ func (s *Store) write(ctx context.Context, batch *data.Batch, plan Plan, program
 		}
 	}
 	err = s.transactLocked(ctx, plan.Exclusive(), lock, func(ctx context.Context, tx *Tx) error {
+		if err := s.guard(ctx, tx); err != nil {
+			return err
+		}
 		for _, c := range claims {
 			if err := c.markDuplicates(ctx, tx, batch); err != nil {
 				return err
@@ -55,7 +58,7 @@ func (s *Store) write(ctx context.Context, batch *data.Batch, plan Plan, program
 		if err != nil {
 			return err
 		}
-		last := batch.Part(0, 0)
+		last := nextPart(batch, parts, 0, 0)
 		if err := program.Finish(ctx, tx, last); err != nil {
 			return err
 		}

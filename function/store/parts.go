@@ -15,17 +15,17 @@ const (
 	dropPart  = "ROLLBACK TO part"
 )
 
-// applyInParts finds and rejects the records that a statement refuses, and
+// ApplyInParts finds and rejects the records that a statement refuses, and
 // writes the others in order. Parts halve on a failure and double on a success,
 // so a lone bad record costs few tries and many bad ones cost small tries.
-func applyInParts(ctx context.Context, tx *Tx, batch *data.Batch, program Program) ([]*data.Part, error) {
+func ApplyInParts(ctx context.Context, tx *Tx, batch *data.Batch, program Program) ([]*data.Part, error) {
 	if _, err := tx.Exec(ctx, beginPart); err != nil {
 		return nil, err
 	}
 	var parts []*data.Part
 	for from, size := 0, len(batch.Records); from < len(batch.Records); {
 		to := min(from+size, len(batch.Records))
-		part := batch.Part(from, to)
+		part := nextPart(batch, parts, from, to)
 		err := program.Apply(ctx, tx, part)
 		if err == nil {
 			_, err = tx.Exec(ctx, keepPart)
@@ -42,6 +42,14 @@ func applyInParts(ctx context.Context, tx *Tx, batch *data.Batch, program Progra
 		}
 	}
 	return parts, nil
+}
+
+func nextPart(batch *data.Batch, written []*data.Part, from, to int) *data.Part {
+	part := batch.Part(from, to)
+	if len(written) > 0 {
+		part.Carry = written[len(written)-1].Carry
+	}
+	return part
 }
 
 // blame rejects what an error pins on records in [from, to), and returns the

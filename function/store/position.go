@@ -65,6 +65,14 @@ func (s *Store) Restart(ctx context.Context, p data.Partition, topicID string) e
 	})
 }
 
+// Rewind replaces a log's progress by [0, offset), as after the brokers have cut it short.
+func (s *Store) Rewind(ctx context.Context, p data.Partition, topicID string, offset int64) error {
+	return s.rewrite(ctx, data.Span{Partition: p, TopicID: topicID}, func(c *claim) ranges {
+		c.contradicted = true
+		return ranges{passedOver(offset)}
+	})
+}
+
 // passedOver is the range [0, end) of records that were written by now and are not to be read.
 func passedOver(end int64) offsetRange {
 	now := time.Now()

@@ -23,6 +23,10 @@ type Options struct {
 
 	// Timeout bounds a transaction. Another worker ends one that is older.
 	Timeout time.Duration
+
+	// Guard, if set, runs before any other work in each transaction that binds
+	// or writes, and fails it with its error.
+	Guard func(context.Context, *Tx) error
 }
 
 // Store is one pipeline's view of a database. It is safe for concurrent use.
@@ -32,6 +36,7 @@ type Store struct {
 	name     string
 	named    bool // the user chose the name
 	timeout  time.Duration
+	guard    func(context.Context, *Tx) error
 
 	rehearsal *rehearsal
 
@@ -47,8 +52,11 @@ type rehearsal struct {
 
 // New returns a store that sets itself up on first use.
 func New(pool *pgxpool.Pool, p *pipeline.Pipeline, options Options) *Store {
+	if options.Guard == nil {
+		options.Guard = func(context.Context, *Tx) error { return nil }
+	}
 	return &Store{
-		pool: pool, pipeline: p, programs: map[Plan]Program{},
+		guard: options.Guard, pool: pool, pipeline: p, programs: map[Plan]Program{},
 		name: NameOf(p, options.Name), named: options.Name != "",
 		timeout: cmp.Or(options.Timeout, DefaultTimeout),
 	}
@@ -78,7 +86,7 @@ func (s *Store) Rehearse(ctx context.Context, work func(*Store) error) error {
 	}
 	defer rollBack(context.WithoutCancel(ctx), conn, around.rollback)
 	return work(&Store{
-		pipeline: s.pipeline, name: s.name, named: s.named, timeout: s.timeout,
+		pipeline: s.pipeline, name: s.name, named: s.named, timeout: s.timeout, guard: s.guard,
 		programs: map[Plan]Program{}, rehearsal: &rehearsal{conn: conn},
 	})
 }
