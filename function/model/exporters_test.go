@@ -85,6 +85,7 @@ func libraryExports() []exportCase {
 		{"forest_two_names", wine + "VARCHAR", nil},
 		{"forest_two_numbers", wine + "INT", nil},
 		{"perceptron", wine + "VARCHAR", nil},
+		{"neighbours", wine + "INT", nil},
 		{"svc_calibrated", wine + "INT", nil},
 		{"svc_binary", wine + "INT", nil},
 		{"linear_svc", wine + "INT", nil},

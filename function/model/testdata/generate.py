@@ -26,6 +26,7 @@ from sklearn.ensemble import GradientBoostingRegressor, IsolationForest, RandomF
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -91,6 +92,7 @@ def classifiers(out: Writer) -> None:
     out.sklearn("forest_two_names", forest, data, np.where(wine.target == 1, "yes", "no"))
     out.sklearn("forest_two_numbers", forest, data, np.where(wine.target == 1, 2, 1))
     out.sklearn("perceptron", scaled(MLPClassifier((8,), max_iter=2000, random_state=0)), data, names)
+    out.sklearn("neighbours", scaled(KNeighborsClassifier(3)), data[::4], wine.target[::4])  # a loop in its graph
     out.sklearn("svc_calibrated", scaled(CalibratedClassifierCV(SVC(), ensemble=False)), data, wine.target)
     out.sklearn("svc_binary", scaled(SVC()), data, wine.target % 2)
     out.sklearn("linear_svc", LinearSVC(), StandardScaler().fit_transform(data), wine.target)
