@@ -1,0 +1,175 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice-ml/sluice/function"
+	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/runtime/metrics"
+	"github.com/sluice-ml/sluice/runtime/retry"
+)
+
+// Options say what a loop reads and where its events go.
+type Options struct {
+	Name   string
+	Topics []string
+	Handle function.Handler
+	Store  *store.Store
+
+	Drain bool // return once all that the topics held at the start is stored
+	Ticks bool // send empty events while caught up
+
+	Log     *slog.Logger
+	Metrics *metrics.Metrics // may be nil
+}
+
+// Together these fit the ten seconds that Docker allows after SIGTERM.
+const (
+	finishTimeout = 5 * time.Second // for the batches under way
+	leaveTimeout  = 3 * time.Second
+)
+
+// loop outlives its stints. Whatever ends one (a rebalance, an outage, a topic
+// made again), the next begins from the database's progress. That is the only
+// way of recovering, and the same as after a crash.
+type loop struct {
+	Options
+	settings Settings
+	member   *member
+	buffers  []*buffer
+	logged   map[string]int64   // the positions that were last announced
+	goal     []PartitionOffsets // of a drain: the partitions that are not yet stored to these ends
+}
+
+var errDrained = errors.New("drained")
+
+// Run consumes until ctx ends, and then finishes the batches under way and
+// returns nil. It waits out outages: an error is one that a person has to mend.
+func Run(ctx context.Context, s Settings, options Options) error {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Topics = slices.Compact(slices.Sorted(slices.Values(options.Topics)))
+	m, err := newMember(s, options.Name, options.Log)
+	if err != nil {
+		return err
+	}
+	l := &loop{Options: options, settings: s, member: m}
+	if err := l.join(ctx); err != nil {
+		go m.close()
+		return unlessStopped(ctx, err)
+	}
+
+	reporting, stopReporting := context.WithCancel(ctx)
+	var reporters sync.WaitGroup
+	reporters.Go(func() { every(reporting, time.Second, l.commit) })
+	reporters.Go(func() { every(reporting, 2*time.Second, l.reportLag) })
+
+	err = l.consume(ctx)
+
+	l.setReady(false)
+	stopReporting()
+	if !within(leaveTimeout, func() { reporters.Wait(); m.leave(l.Topics[0]) }) {
+		l.Log.Warn("the group's coordinator does not answer: leaving without it")
+	}
+	return unlessStopped(ctx, err)
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && !data.IsPermanent(err) {
+		return nil
+	}
+	return err
+}
+
+// join waits for the brokers and the topics.
+func (l *loop) join(ctx context.Context) error {
+	err := retry.Do(ctx, l.Log, "reach Kafka", func() (err error) {
+		l.goal, err = l.member.offsets(ctx, l.Topics)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	l.goal = slices.DeleteFunc(l.goal, func(o PartitionOffsets) bool { return o.End == 0 })
+	if err := l.member.SubscribeTopics(l.Topics, l.member.rebalance); err != nil {
+		return fmt.Errorf("join the group: %w", err)
+	}
+	return nil
+}
+
+func (l *loop) consume(ctx context.Context) error {
+	for drained := false; !drained && ctx.Err() == nil; {
+		err := retry.Do(ctx, l.Log, "consume", func() error {
+			began := time.Now()
+			err := (&stint{loop: l}).run(ctx)
+			if drained = errors.Is(err, errDrained); drained || err == nil {
+				return nil
+			}
+			l.setReady(false)
+			if time.Since(began) > 2*time.Second && !data.IsPermanent(err) {
+				l.Log.Warn("going back to the stored progress", "error", err)
+				return nil // a new outage, so the waits start short again
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) commit(context.Context) {
+	if err := l.member.commit(); err != nil {
+		l.Log.Debug("group offsets are behind the database", "error", err) // as in any rebalance
+	}
+}
+
+// reportLag asks the brokers itself, so that lag keeps rising while nothing is fetched.
+func (l *loop) reportLag(ctx context.Context) {
+	if l.Metrics == nil {
+		return
+	}
+	offsets, err := l.member.offsets(ctx, l.Topics)
+	if err == nil {
+		l.setLag(offsets)
+	}
+}
+
+func (l *loop) setLag(offsets []PartitionOffsets) {
+	if l.Metrics == nil {
+		return
+	}
+	positions := l.member.positions()
+	for _, o := range offsets {
+		if position, ours := positions[o.Partition]; !ours {
+			l.Metrics.ForgetLag(o.Partition)
+		} else if position != unknown {
+			l.Metrics.SetLag(o.Partition, max(o.End-max(position, o.First), 0))
+		}
+	}
+}
+
+func (l *loop) setReady(ready bool) {
+	if l.Metrics != nil {
+		l.Metrics.SetReady(ready)
+	}
+}
+
+func every(ctx context.Context, interval time.Duration, do func(context.Context)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			do(ctx)
+		}
+	}
+}
