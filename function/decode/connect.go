@@ -36,8 +36,8 @@ func (r *reader) readJSON(input []byte) (ref, error) {
 		if !ok {
 			continue
 		}
-		root := r.add(nil)
-		if r.parseJSON(root, payload) != nil {
+		root, err := r.parseRecordJSON(payload)
+		if err != nil {
 			r.values = r.values[:root]
 			break
 		}
@@ -45,8 +45,8 @@ func (r *reader) readJSON(input []byte) (ref, error) {
 		return root, r.apply(known.shape, root, 0)
 	}
 
-	root := r.add(nil)
-	if err := r.parseJSON(root, input); err != nil {
+	root, err := r.parseRecordJSON(input)
+	if err != nil {
 		return none, explainJSON(input, err)
 	}
 	if !r.isEnvelope(root) {

@@ -166,7 +166,7 @@ type lookup struct {
 }
 
 // readFramed reads a payload in whichever format its schema has.
-func (r *reader) readFramed(ctx context.Context, f framed) (ref, error) {
+func (r *reader) readFramed(ctx context.Context, f framed) (root ref, err error) {
 	if r.decoder.registry == nil {
 		return r.readUnregistered(f)
 	}
@@ -178,16 +178,17 @@ func (r *reader) readFramed(ctx context.Context, f framed) (ref, error) {
 	if known.err != nil {
 		return none, known.err
 	}
-	s, root := known.schema, r.add(nil)
+	s := known.schema
 	r.format, r.hasSchema = s.format, true
-	var err error
 	switch s.format {
 	case pipeline.Avro:
+		root = r.add(nil)
 		err = r.readAvro(s.avro, root, f.payload)
 	case pipeline.Protobuf:
+		root = r.add(nil)
 		err = r.readProtobuf(s.messages, root, f)
 	default:
-		if err := r.parseJSON(root, f.payload); err != nil {
+		if root, err = r.parseRecordJSON(f.payload); err != nil {
 			return none, explainJSON(f.payload, err)
 		}
 		err = r.apply(s.shape, root, 0)
@@ -204,12 +205,10 @@ func (r *reader) readUnregistered(f framed) (ref, error) {
 	if NeedsRegistry(r.decoder.source) {
 		return none, outage{data.Permanentf("VALUE_FORMAT %s needs a schema registry: set %s", r.decoder.source.Format, registrySetting)}
 	}
-	root := r.add(nil)
-	if err := r.parseJSON(root, f.payload); isLimit(err) {
-		return none, err
-	} else if err != nil {
+	root, err := r.parseRecordJSON(f.payload)
+	if err != nil && !isLimit(err) {
 		return none, fmt.Errorf("the record is not JSON, and seems to name schema %s of a registry: "+
 			"if it is Avro or Protobuf, set VALUE_FORMAT and %s", f.id, registrySetting)
 	}
-	return root, nil
+	return root, err
 }

@@ -19,116 +19,6 @@ var (
 		"set decimal.format=NUMERIC on the converter or decimal.handling.mode=string on Debezium")
 )
 
-// number is decimal text taken apart: ±whole.fraction × 10^exponent.
-type number struct {
-	negative        bool
-	whole, fraction []byte
-	exponent        int
-}
-
-// parseNumber reads digits with an optional sign, point and exponent.
-func parseNumber(s []byte) (n number, ok bool) {
-	n.negative, s = cutSign(s)
-	n.whole, s = cutDigits(s, len(s))
-	if len(s) > 0 && s[0] == '.' {
-		n.fraction, s = cutDigits(s[1:], len(s))
-	}
-	if len(s) > 0 && s[0]|0x20 == 'e' {
-		negative, rest := cutSign(s[1:])
-		var digits []byte
-		if digits, s = cutDigits(rest, len(rest)); len(digits) == 0 {
-			return n, false
-		}
-		for _, digit := range digits {
-			n.exponent = min(n.exponent*10+int(digit-'0'), 4*maxRecordBytes) // beyond any count of digits
-		}
-		if negative {
-			n.exponent = -n.exponent
-		}
-	}
-	return n, len(s) == 0 && len(n.whole)+len(n.fraction) > 0
-}
-
-func cutSign(s []byte) (negative bool, rest []byte) {
-	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
-		return s[0] == '-', s[1:]
-	}
-	return false, s
-}
-
-func cutDigits(s []byte, most int) (digits, rest []byte) {
-	i := 0
-	for i < len(s) && i < most && s[i]-'0' <= 9 {
-		i++
-	}
-	return s[:i], s[i:]
-}
-
-// digit returns the i-th digit as written, and 0 outside them.
-func (n *number) digit(i int) byte {
-	if i >= 0 && i < len(n.whole) {
-		return n.whole[i] - '0'
-	}
-	if i -= len(n.whole); i >= 0 && i < len(n.fraction) {
-		return n.fraction[i] - '0'
-	}
-	return 0
-}
-
-// span returns the index of the first digit that is not 0, of the point, and of the end.
-func (n *number) span() (first, point, end int) {
-	point, end = len(n.whole)+n.exponent, len(n.whole)+len(n.fraction)
-	for first < end && n.digit(first) == 0 {
-		first++
-	}
-	if first == end {
-		point = min(point, end) // 0e999 is a small number
-	}
-	return first, point, end
-}
-
-// scaled returns the number × 10^shift without its fraction, and whether it had none.
-func (n *number) scaled(shift int) (v int64, whole, fits bool) {
-	first, point, end := n.span()
-	if first == end {
-		return 0, true, true
-	}
-	const mostDigits = 19
-	if point += shift; point-first > mostDigits {
-		return 0, true, false
-	}
-	var magnitude uint64
-	for i := first; i < point; i++ {
-		magnitude = magnitude*10 + uint64(n.digit(i))
-	}
-	whole = true
-	for i := max(point, first); i < end && whole; i++ {
-		whole = n.digit(i) == 0
-	}
-	if n.negative {
-		return -int64(magnitude), whole, magnitude <= 1<<63
-	}
-	return int64(magnitude), whole, magnitude < 1<<63
-}
-
-// appendPlain writes the number without an exponent, keeping its trailing zeros.
-func (n *number) appendPlain(to []byte) ([]byte, error) {
-	first, point, end := n.span()
-	if point-first > maxDigits || end-point > maxDigits {
-		return to, errOverDigits
-	}
-	if n.negative && first < end {
-		to = append(to, '-')
-	}
-	for i := min(first, point-1); i < max(point, end); i++ {
-		if i == point {
-			to = append(to, '.')
-		}
-		to = append(to, '0'+n.digit(i))
-	}
-	return to, nil
-}
-
 // spell returns a value as decimal text, which parseNumber has yet to check.
 func (r *reader) spell(v *value) ([]byte, error) {
 	switch {
@@ -194,17 +84,17 @@ func signed(raw []byte) int64 {
 }
 
 func appendFloat(to []byte, v *value) []byte {
-	f, bits, format := v.float(), 64, byte('f')
+	f, size, format := v.float(), 64, byte('f')
 	if math.IsInf(f, 0) {
 		return append(to, "-Infinity"[oneIf(f > 0):]...)
 	}
 	if v.kind == single {
-		bits = 32
+		size = 32
 	}
 	if abs := math.Abs(f); abs >= 1e21 || abs < 1e-6 && abs > 0 {
 		format = 'e'
 	}
-	return strconv.AppendFloat(to, f, format, -1, bits)
+	return strconv.AppendFloat(to, f, format, -1, size)
 }
 
 // nonFinite reads the words that Java, Python and PostgreSQL write.
@@ -233,33 +123,6 @@ func notNumber(v *value, spelled []byte) error {
 	return mismatch(v, "a number")
 }
 
-// shortDouble reads up to 15 plain digits, as most numbers are. Both sides of
-// its division are exact, so it rounds as strconv does.
-func shortDouble(s []byte) (float64, bool) {
-	const mostDigits = 15
-	negative, s := cutSign(s)
-	if len(s) == 0 || len(s) > mostDigits {
-		return 0, false
-	}
-	var digits int64
-	places := 0
-	for i, c := range s {
-		switch {
-		case c-'0' <= 9:
-			digits = digits*10 + int64(c-'0')
-		case c == '.' && places == 0 && i < len(s)-1:
-			places = len(s) - 1 - i
-		default:
-			return 0, false
-		}
-	}
-	f := float64(digits) / math.Pow10(places)
-	if negative {
-		f = -f
-	}
-	return f, true
-}
-
 func (r *reader) toDouble(v *value) (float64, error) {
 	spelled := v.bytes
 	switch v.kind {
@@ -274,7 +137,7 @@ func (r *reader) toDouble(v *value) (float64, error) {
 			return 0, problem
 		}
 	}
-	if f, ok := shortDouble(spelled); ok {
+	if f, ok := plainDouble(spelled); ok {
 		return f, nil
 	}
 	if v.kind != numeral {

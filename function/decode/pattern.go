@@ -188,6 +188,8 @@ func (p pattern) read(s []byte, c *clock) (rest []byte, ok bool) {
 				return nil, false
 			}
 			s = s[1:]
+		case e.part < hour12 && e.most == 2 && len(s) >= 2 && s[0]-'0' <= 9 && s[1]-'0' <= 9:
+			c.parts[e.part], s = int(s[0]-'0')*10+int(s[1]-'0'), s[2:]
 		case e.part <= fraction:
 			n, count := 0, 0
 			for ; count < e.most && count < len(s) && s[count]-'0' <= 9; count++ {

@@ -18,6 +18,7 @@ type reader struct {
 	columns, keyColumns *binder
 	tokens              jx.Decoder
 	envelopes           []envelope
+	layouts             layouts
 	schemas             map[schemaID]lookup // what the registry has said in this batch
 	digits              [64]byte            // holds a number while it is converted
 	fixture             bool
