@@ -156,4 +156,3 @@ func divide(a, b uint64) float64 {
 	// The quotient has ten bits to spare, so its last can stand for the remainder when it is rounded.
 	return math.Ldexp(float64(quotient|min(remainder, 1)), shiftB-shiftA-63)
 }
-

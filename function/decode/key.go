@@ -60,7 +60,7 @@ func (r *reader) readKey(ctx context.Context, record *data.Record) (ref, error) 
 			return root, err
 		}
 	}
-	if !bigEndian && (only == 0 || bytes.HasPrefix(key, []byte("{")) || bytes.HasPrefix(key, []byte(`"`))) {
+	if !mayBeBinary && (only == 0 || bytes.HasPrefix(key, []byte("{")) || bytes.HasPrefix(key, []byte(`"`))) {
 		if root, err := r.readJSON(key); err == nil || only == 0 {
 			return root, err
 		}

@@ -12,7 +12,7 @@ const (
 	maxValues       = 500_000 // fields and elements of one record
 	maxDepth        = 100
 	maxDigits       = 1000               // of a DECIMAL, on either side of its point
-	maxWrittenBytes = 4 * maxRecordBytes // what one record's values may grow to as text
+	maxWrittenBytes = 2 * maxRecordBytes // what one record's values may grow to as text
 	maxReplyBytes   = 4 << 20
 	maxReferences   = 100 // schemas that one schema draws in
 )

@@ -107,6 +107,7 @@ func findProto(files map[string]string, path string) (found protocompile.SearchR
 		found.Proto = new(descriptorpb.FileDescriptorProto)
 		err = proto.Unmarshal(descriptor, found.Proto)
 		found.Proto.Name = &path
+		nameFieldsForJSON(found.Proto.GetMessageType())
 		return found, err
 	}
 	handler := reporter.NewHandler(nil)
@@ -121,6 +122,16 @@ func findProto(files map[string]string, path string) (found protocompile.SearchR
 	found.Proto = parsed.FileDescriptorProto()
 	settleMapEntries(found.Proto.GetMessageType())
 	return found, nil
+}
+
+// nameFieldsForJSON adds what Python's descriptors lack and the compiler expects.
+func nameFieldsForJSON(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, field := range m.GetField() {
+			field.JsonName = field.Name
+		}
+		nameFieldsForJSON(m.GetNestedType())
+	}
 }
 
 // settleMapEntries squares the nested messages behind maps with the registry's view of them.

@@ -120,7 +120,7 @@ func changes(t *testing.T) written {
 			exact numeric, tags text[], doc jsonb, large text, until timestamp);
 		ALTER TABLE orders ALTER large SET STORAGE EXTERNAL;
 		INSERT INTO orders VALUES (1, '2024-03-01 11:00:00.123456', '2024-03-01 20:00:00+09', '1969-07-20', -1.5,
-			0.00012345678901234567890, '{a,NULL}', '{"k": 7}', 'small', 'infinity')`)
+			0.00012345678901234567891, '{a,NULL}', '{"k": 7}', 'small', 'infinity')`)
 
 	records, lines := written{}, startConnect(t, url)
 	until := func(op string) {
@@ -152,7 +152,7 @@ func TestDebeziumOnARealTable(t *testing.T) {
 				`{"id":1,"day":null,"sluice_deleted":true}`, `{"id":1,"day":null,"sluice_deleted":true}`)
 			stream(t, "large VARCHAR").expectAll("unchanged", records[1:3], `{"large":"`+strings.Repeat("x", 9000)+`"}`, dead+"REPLICA IDENTITY FULL")
 			stream(t, "zoned TIMESTAMP, exact DECIMAL, tags ARRAY<VARCHAR>, doc STRUCT<k INT>").expectAll("types", records[:1],
-				`{"zoned":"2024-03-01T11:00:00","exact":0.00012345678901234567890,"tags":["a",null],"doc":{"k":7}}`)
+				`{"zoned":"2024-03-01T11:00:00","exact":0.00012345678901234567891,"tags":["a",null],"doc":{"k":7}}`)
 			stream(t, "until TIMESTAMP").expectAll("infinity", records[:1], dead+"stands for infinity")
 
 			at, price := `{"at":"2024-03-01T11:00:00.123456"}`, `{"price":-1.50}`
