@@ -28,6 +28,7 @@ type PartitionStatus struct {
 	Stored    int64     `json:"stored"`
 	Dead      int64     `json:"dead_letters"`
 	Skipped   int64     `json:"skipped"`
+	Failing   bool      `json:"failing"` // most of the recent records were dead letters
 	UpdatedAt time.Time `json:"updated_at"`
 }
 
@@ -36,7 +37,7 @@ func (s *Store) Status(ctx context.Context) (status Status, err error) {
 	err = s.read(ctx, func(ctx context.Context, tx *Tx) error {
 		rows, _ := tx.Query(ctx, `
 			SELECT topic, partition, p.topic_id, min(end_offset), coalesce(max(end_offset), 0), greatest(count(end_offset) - 1, 0),
-				stored, dead_letters, skipped, updated_at
+				stored, dead_letters, skipped, dead_share > 0.5, updated_at
 			FROM sluice.partitions p LEFT JOIN sluice.progress r ON partition_id = id AND r.topic_id = p.topic_id
 			WHERE pipeline = $1 AND NOT fixture GROUP BY id ORDER BY topic, partition`, s.name)
 		if status.Partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[PartitionStatus]); err != nil {

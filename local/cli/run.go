@@ -1,3 +1,45 @@
 package cli
 
-type runCmd struct{}
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/sluice-ml/sluice/runtime/config"
+	"github.com/sluice-ml/sluice/runtime/metrics"
+	"github.com/sluice-ml/sluice/runtime/worker"
+)
+
+type runCmd struct {
+	Config  config.Settings `embed:""`
+	Sources worker.Settings `embed:""`
+
+	Drain  bool   `env:"SLUICE_DRAIN" help:"Exit once caught up."`
+	Listen string `env:"SLUICE_LISTEN" placeholder:"HOST:PORT" help:"Serve /metrics, /healthz, /readyz and the read-only page here."`
+}
+
+func (c *runCmd) Run(ctx context.Context) error {
+	app, err := config.Build(ctx, c.Config)
+	if err != nil {
+		return err
+	}
+	defer app.Close()
+
+	m := metrics.New()
+	if c.Listen != "" {
+		listener, err := net.Listen("tcp", c.Listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		mux := http.NewServeMux()
+		m.Register(mux)
+		server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+		go func() { _ = server.Serve(listener) }()
+		defer server.Close()
+		app.Log.Info("listening", "address", listener.Addr().String())
+	}
+	app.Log.Info("starting", "pipeline", app.Name, "version", config.Version)
+	return worker.Run(ctx, app, c.Sources, worker.Options{Drain: c.Drain, Metrics: m})
+}

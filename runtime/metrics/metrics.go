@@ -65,6 +65,9 @@ func New() *Metrics {
 func (m *Metrics) Observe(handle function.Handler) function.Handler {
 	return func(ctx context.Context, event function.Event) (function.Result, error) {
 		result, err := handle(ctx, event)
+		if err != nil && ctx.Err() != nil {
+			return result, err // called off by a rebalance or a stop
+		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.failing = err != nil; m.failing {

@@ -16,6 +16,7 @@ CREATE TABLE sluice.partitions (
   stored       bigint NOT NULL DEFAULT 0,
   dead_letters bigint NOT NULL DEFAULT 0,
   skipped      bigint NOT NULL DEFAULT 0,
+  dead_share   real NOT NULL DEFAULT 0, -- of about the last thousand records
   updated_at   timestamptz NOT NULL DEFAULT now(),
   UNIQUE (pipeline, topic, partition, fixture)
 ) WITH (fillfactor = 50);
@@ -108,7 +109,9 @@ CREATE FUNCTION sluice.settle_partition(
 ) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
   UPDATE sluice.partitions SET topic_id = _topic_id, updated_at = now(),
-    stored = stored + _stored, dead_letters = dead_letters + _dead_letters, skipped = skipped + _skipped
+    stored = stored + _stored, dead_letters = dead_letters + _dead_letters, skipped = skipped + _skipped,
+    dead_share = round((dead_share::numeric * least(stored + dead_letters, 1000) + _dead_letters)
+      / greatest(least(stored + dead_letters, 1000) + _stored + _dead_letters, 1), 6)
   WHERE id = _id;
   IF _gone IS NULL THEN
     DELETE FROM sluice.progress WHERE partition_id = _id AND topic_id = _topic_id;
