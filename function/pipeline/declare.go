@@ -74,9 +74,6 @@ func (p *parser) source(s Statement) *Source {
 			p.sourceOption(source, name, option)
 		}
 	}
-	if source.Format == Raw && len(source.Columns) != 1 {
-		p.fail(s.Pos, "a RAW value is one column, and %s has %d; keep one, of type VARCHAR or BYTES", source.Name, len(source.Columns))
-	}
 	return source
 }
 

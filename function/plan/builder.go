@@ -30,6 +30,7 @@ type builder struct {
 	streams   map[string]*stream // nil for one that cannot be built without a database
 	slots     map[string]*slot   // by the value of the token that names them
 	scorings  []*scoring
+	joins     []string // the names under which joins of streams keep their state
 	typeNames map[uint32]string
 
 	// The rest is about the statement in hand.
@@ -40,13 +41,14 @@ type builder struct {
 	used    []pipeline.Expr // every expression that it evaluates
 	calls   []call
 	called  map[string]*scoring
+	results map[string]*slot // of calls, so that one in GROUP BY equals its twin in the select list
 	mistake error
 }
 
 // newBuilder starts from the plan's sources and early scorings.
 func (p *Plan) newBuilder(tx *store.Tx) *builder {
 	b := &builder{
-		plan: p, tx: tx, program: &program{plan: p}, scorings: slices.Clone(p.early),
+		plan: p, tx: tx, program: &program{plan: p, selected: map[string][]column{}}, scorings: slices.Clone(p.early),
 		streams: map[string]*stream{}, slots: map[string]*slot{}, typeNames: map[uint32]string{},
 	}
 	maps.Copy(b.slots, p.slots)
@@ -98,7 +100,7 @@ func expressions(q *pipeline.Query) []pipeline.Expr {
 // begin takes a query in hand, with its first stream as the scope.
 func (b *builder) begin(q *pipeline.Query) (from *stream, err error) {
 	b.name, b.pos, b.tokens, b.called, b.mistake = q.Name, q.Pos, q.Tokens, map[string]*scoring{}, nil
-	b.used = expressions(q)
+	b.used, b.results = expressions(q), map[string]*slot{}
 	if b.calls, err = b.plan.callsIn(b.used); err != nil {
 		return nil, err
 	}
@@ -196,7 +198,7 @@ func (b *builder) derive(ctx context.Context, q *pipeline.Query, made *stream, c
 		return err
 	}
 	made.columns = append(slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return pipeline.IsReserved(c.name) }), inherited...)
-	b.streams[q.Target.Name] = made
+	b.streams[q.Target.Name], b.program.selected[q.Name] = made, columns
 	if q.Store {
 		return b.store(ctx, q, columns)
 	}

@@ -132,11 +132,14 @@ func (b *builder) resolve(ctx context.Context, e pipeline.Expr) (pipeline.Expr, 
 		if err != nil {
 			return nil, err
 		}
-		result, err := b.call(ctx, c)
-		if err != nil {
-			return nil, err
+		written := e[i:e.Skip(i+1)]
+		key := written.Canonical()
+		if b.results[key] == nil {
+			if b.results[key], err = b.call(ctx, c); err != nil {
+				return nil, err
+			}
 		}
-		resolved, i = append(resolved, result.expr()...), e.Skip(i+1)-1
+		resolved, i = append(resolved, b.results[key].expr()...), i+len(written)-1
 	}
 	return resolved, nil
 }

@@ -103,7 +103,7 @@ func (c *clock) tick(batch *data.Batch, sources []*source) {
 
 func activePartitions(batch *data.Batch) map[data.Partition]bool {
 	active := map[data.Partition]bool{}
-	for _, p := range []data.Partition{} {
+	for _, p := range batch.Behind {
 		active[p] = true
 	}
 	var last data.Partition

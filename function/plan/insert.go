@@ -70,7 +70,7 @@ func (b *builder) store(ctx context.Context, q *pipeline.Query, columns []column
 		return b.write(ctx, q, nil, columns)
 	}
 	made := madeTable{name: q.Target.SQL(), create: "CREATE TABLE " + q.Target.SQL() + " (" + declare(columns) + ")"}
-	if err := b.make(ctx, "", made); err != nil {
+	if err := b.make(ctx, q.Name, "", made); err != nil {
 		return err
 	}
 	table, err := store.DescribeTable(ctx, b.tx, made.name)

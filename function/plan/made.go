@@ -20,38 +20,39 @@ type madeTable struct {
 	create string // with its indexes
 }
 
+const rebuild = "run `sluice reset` to rebuild from the earliest record, or give the statement a new name to start it empty"
+
 func digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, mark)))
 	return hex.EncodeToString(sum[:16])
 }
 
 // stateTable names a table of the statement in hand, readably and uniquely.
-func (b *builder) stateTable(role string) string {
+func (b *builder) stateTable(owner, role string) string {
 	const room = 36 // of PostgreSQL's 63 bytes
 	stem := strings.ToValidUTF8(b.name[:min(room, len(b.name))], "")
-	return "sluice." + pipeline.Quote(stem+"_"+role+"_"+digest(b.tx.Pipeline, b.name)[:8])
+	return "sluice." + pipeline.Quote(stem+"_"+role+"_"+digest(b.tx.Pipeline, owner)[:8])
 }
 
 // A registration is a row of sluice.made_tables.
 type registration struct {
-	Name, Meaning, Shape string
-	Exists               bool
+	Owner, Name, Meaning, Shape string
+	Exists                      bool
 }
 
 // registered lists the tables of one statement or, with no name, of the pipeline.
 func registered(ctx context.Context, tx *store.Tx, statement string) ([]registration, error) {
 	rows, _ := tx.Query(ctx, `
-		SELECT name, meaning, shape, to_regclass(name) IS NOT NULL FROM sluice.made_tables
+		SELECT statement, name, meaning, shape, to_regclass(name) IS NOT NULL FROM sluice.made_tables
 		WHERE pipeline = $1 AND $2 IN (statement, '') ORDER BY name`, tx.Pipeline, statement)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[registration])
 }
 
 // make creates the tables of the statement in hand, or checks that those which
 // exist were made for the same meaning. Empty ones are simply made anew.
-func (b *builder) make(ctx context.Context, meaning string, tables ...madeTable) error {
-	const rebuild = "run `sluice reset` to rebuild the pipeline from the earliest record, or rename the statement's table to start it empty"
+func (b *builder) make(ctx context.Context, owner, meaning string, tables ...madeTable) error {
 	meaning = digest(meaning)
-	existing, err := registered(ctx, b.tx, b.name)
+	existing, err := registered(ctx, b.tx, owner)
 	if err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (b *builder) make(ctx context.Context, meaning string, tables ...madeTable)
 			}
 		}
 	}
-	if err := forget(ctx, b.tx, b.name); err != nil {
+	if err := forget(ctx, b.tx, owner); err != nil {
 		return err
 	}
 	for _, t := range tables {
@@ -92,7 +93,7 @@ func (b *builder) make(ctx context.Context, meaning string, tables ...madeTable)
 				return err
 			}
 		}
-		_, err := b.tx.Exec(ctx, "INSERT INTO sluice.made_tables VALUES ($1, $2, $3, $4, $5)", b.tx.Pipeline, b.name, t.name, meaning, digest(t.create))
+		_, err := b.tx.Exec(ctx, "INSERT INTO sluice.made_tables VALUES ($1, $2, $3, $4, $5)", b.tx.Pipeline, owner, t.name, meaning, digest(t.create))
 		if err != nil {
 			return err
 		}
@@ -149,14 +150,20 @@ func (*Plan) Reset(ctx context.Context, tx *store.Tx) error {
 
 // Drop drops the tables and the state of the statement that defines this name.
 func Drop(ctx context.Context, tx *store.Tx, name string) error {
-	tables, err := registered(ctx, tx, name)
-	if err != nil || name == "" {
+	tables, err := registered(ctx, tx, "")
+	if err != nil {
 		return err
 	}
 	for _, t := range tables {
+		if t.Owner != name && !strings.HasPrefix(t.Owner, name+joinInfix) {
+			continue
+		}
 		if _, err := tx.Exec(ctx, "DROP TABLE IF EXISTS "+t.Name); err != nil {
 			return fmt.Errorf("drop %s: %w", t.Name, err)
 		}
+		if err := forget(ctx, tx, t.Owner); err != nil {
+			return err
+		}
 	}
-	return forget(ctx, tx, name)
+	return nil
 }

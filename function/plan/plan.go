@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/model"
@@ -32,7 +31,6 @@ type Plan struct {
 
 	preview       *program
 	needsDatabase error
-	scratch       sync.Map
 }
 
 // A source is a declared stream or table, with its slots.
@@ -186,7 +184,7 @@ func (p *Plan) Predict(ctx context.Context, batch *data.Batch) error {
 		}
 		decoded[s.node] = in
 	}
-	p.scratch.Store(batch, decoded)
+	batch.Scratch = decoded
 	for _, s := range p.early {
 		in := decoded[s.node]
 		if in == nil {
@@ -206,7 +204,6 @@ func (p *Plan) Predict(ctx context.Context, batch *data.Batch) error {
 
 // Preview fills a part's outputs with no database.
 func (p *Plan) Preview(part *data.Part) error {
-	defer p.scratch.Delete(part.Batch)
 	for p.needsDatabase == nil {
 		err := p.preview.Apply(context.Background(), nil, part)
 		blame, ok := errors.AsType[*store.BlameError](err)
@@ -239,6 +236,22 @@ func (p *Plan) bind(ctx context.Context, tx *store.Tx) (*program, error) {
 		}
 	}
 	return b.program, nil
+}
+
+// Columns returns a derived stream's select list. The transaction may be nil
+// unless NeedsDatabase.
+func (p *Plan) Columns(ctx context.Context, tx *store.Tx, name string) (fields []data.Field, err error) {
+	bound, err := p.preview, p.needsDatabase
+	if tx != nil {
+		bound, err = p.bind(ctx, tx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range bound.selected[name] {
+		fields = append(fields, data.Field{Name: c.name, Type: c.typ})
+	}
+	return fields, nil
 }
 
 // Note is one step of the statement that defines or inserts into Name.

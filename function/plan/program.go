@@ -21,7 +21,8 @@ type program struct {
 	// finishers run once a batch, in the order of the file.
 	finishers []step
 
-	notes []Note
+	notes    []Note
+	selected map[string][]column // each derived stream's select list
 }
 
 type stepFunc func(ctx context.Context, r *run, in *rows) error
@@ -52,7 +53,7 @@ type carried struct {
 
 func (p *program) begin(ctx context.Context, tx *store.Tx, part *data.Part) (r *run, err error) {
 	r = &run{program: p, tx: tx, part: part, rows: map[*node]*rows{}}
-	if earlier, ok := any(nil).(carried); ok {
+	if earlier, ok := part.Carry.(carried); ok {
 		r.carried = carried{clock: earlier.clock.clone(), touched: slices.Clip(earlier.touched), kept: slices.Clip(earlier.kept)}
 	} else if p.plan.NeedsTicks() {
 		r.clock, err = loadClock(ctx, tx, part.Batch, p.plan.sources)
@@ -66,7 +67,7 @@ func (p *program) Apply(ctx context.Context, tx *store.Tx, part *data.Part) erro
 		return err
 	}
 	for _, s := range p.plan.sources {
-		if in := p.plan.sourceRows(part, s); in != nil {
+		if in := sourceRows(part, s); in != nil {
 			if r.rows[s.node] = in; r.clock != nil && len(s.Key) == 0 {
 				if err := s.time.observe(r.clock, in); err != nil {
 					return err
@@ -82,17 +83,17 @@ func (p *program) Apply(ctx context.Context, tx *store.Tx, part *data.Part) erro
 	if err := r.flow(ctx); err != nil {
 		return err
 	}
+	part.Carry = r.carried
 	return nil
 }
 
 // sourceRows returns a source's rows in a part, with their early predictions.
-func (p *Plan) sourceRows(part *data.Part, s *source) *rows {
+func sourceRows(part *data.Part, s *source) *rows {
 	frame := part.Frames[s.Name]
 	if frame == nil || frame.Len() == 0 {
 		return nil
 	}
-	stored, _ := p.scratch.Load(part.Batch)
-	decoded, _ := stored.(map[*node]*rows)
+	decoded, _ := part.Batch.Scratch.(map[*node]*rows)
 	in := decoded[s.node].within(frame.Origin)
 	for i, c := range s.declared {
 		in.columns[c.slot] = frame.Columns[i]
@@ -122,7 +123,6 @@ func (r *run) each(ctx context.Context, steps []step) error {
 }
 
 func (p *program) Finish(ctx context.Context, tx *store.Tx, part *data.Part) error {
-	p.plan.scratch.Delete(part.Batch)
 	if len(p.finishers) == 0 {
 		return nil
 	}

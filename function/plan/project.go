@@ -37,6 +37,10 @@ func (b *builder) joinTable(ctx context.Context, join pipeline.Join) error {
 	for _, c := range described.results {
 		if lateral != nil {
 			c.typ = b.declaredType(lateral[:lateral.Skip(1)], c.typ)
+		} else if kept := b.plan.pipeline.Source(name.Name); kept != nil && name.Schema == "" {
+			if i := slices.Index(pipeline.FieldNames(kept.Columns), c.name); i >= 0 && hasFields(kept.Columns[i].Type) {
+				c.typ = kept.Columns[i].Type
+			}
 		}
 		joined.columns = append(joined.columns, column{name: c.name, typ: c.typ})
 	}

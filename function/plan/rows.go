@@ -192,9 +192,5 @@ func appendKey(c *data.Column, key []byte) {
 }
 
 func joinEach[T any](items []T, separator string, spell func(int, T) string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = spell(i, item)
-	}
-	return strings.Join(parts, separator)
+	return strings.Join(each(items, spell), separator)
 }

@@ -27,6 +27,10 @@ func columnNames(columns []column) []string {
 	return names
 }
 
+func columnNamed(columns []column, name string) column {
+	return columns[slices.Index(columnNames(columns), name)]
+}
+
 func quoteNames(names []string) string {
 	return joinEach(names, ", ", func(_ int, name string) string { return pipeline.Quote(name) })
 }

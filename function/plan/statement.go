@@ -37,6 +37,16 @@ type statement struct {
 	formats []int16  // of the results
 }
 
+// A tracedStatement is a write, and its twin that returns what it wrote.
+type tracedStatement struct{ plain, traced *statement }
+
+func (t tracedStatement) choose(r *run) *statement {
+	if r.tracing() {
+		return t.traced
+	}
+	return t.plain
+}
+
 // A request is a statement with the values of its parameters.
 type request struct {
 	*statement
@@ -44,6 +54,12 @@ type request struct {
 	from, to  int64
 	addresses [][]byte
 }
+
+var (
+	savepoint = request{statement: &statement{sql: "SAVEPOINT step"}}
+	rollBack  = request{statement: &statement{sql: "ROLLBACK TO step"}}
+	release   = request{statement: &statement{sql: "RELEASE step"}}
+)
 
 // A reply is a statement's result, and the count of rows that it returned or changed.
 type reply struct {
@@ -77,6 +93,11 @@ func unmark(marked string, n int, fallback pipeline.Position) (sql string, pos p
 	return plain.String(), pos
 }
 
+func plain(marked string) string {
+	sql, _ := unmark(marked, 0, pipeline.Position{})
+	return sql
+}
+
 var errNeedsDatabase = errors.New("only PostgreSQL can run this statement")
 
 // describe has PostgreSQL parse a statement and name the types of its results.
@@ -88,10 +109,9 @@ func (b *builder) describe(ctx context.Context, marked string, inputs []*slot) (
 		return nil, errNeedsDatabase
 	}
 	s := &statement{
-		inputs: inputs,
-		types:  []uint32{pgtype.BoolOID, pgtype.Int4OID, pgtype.TimestampOID, pgtype.TimestampOID, pgtype.TIDArrayOID},
+		sql: plain(marked), inputs: inputs,
+		types: []uint32{pgtype.BoolOID, pgtype.Int4OID, pgtype.TimestampOID, pgtype.TimestampOID, pgtype.TIDArrayOID},
 	}
-	s.sql, _ = unmark(marked, 0, b.pos)
 	for _, input := range inputs {
 		oid, _, err := arrayParameter(data.NewColumn(data.Field{Type: input.typ}, 0))
 		if err != nil {
@@ -132,6 +152,13 @@ func (b *builder) prepare(ctx context.Context, marked string, inputs []*slot) (*
 	}
 	b.note("%s", s.sql)
 	return s, nil
+}
+
+func (b *builder) prepareTraced(ctx context.Context, marked, returning string, inputs []*slot) (t tracedStatement, err error) {
+	if t.plain, err = b.prepare(ctx, marked, inputs); err == nil {
+		t.traced, err = b.describe(ctx, marked+"\nRETURNING "+returning, inputs)
+	}
+	return t, err
 }
 
 // typeName names a type without a size, and a domain by its base type, since a
@@ -201,7 +228,7 @@ func (r *run) exec(ctx context.Context, requests ...request) ([]reply, error) {
 			}
 			values = append(values, value)
 		}
-		batch.ExecParams(q.sql, values, q.types, []int16{pgtype.BinaryFormatCode}, q.formats)
+		batch.ExecParams(q.sql, values[:len(q.types)], q.types, []int16{pgtype.BinaryFormatCode}, q.formats)
 	}
 	results := r.tx.PgConn().ExecBatch(ctx, &batch)
 	if tuning && results.NextResult() {

@@ -44,9 +44,7 @@ func (b *builder) sourceTimeline(s *source) timeline {
 	return timeline{source: s, earlier: b.newSlot(data.Type{Kind: data.Timestamp}, nil)}
 }
 
-func rowTime(columns []column) *slot {
-	return columns[slices.Index(columnNames(columns), pipeline.RowTime)].slot
-}
+func rowTime(columns []column) *slot { return columnNamed(columns, pipeline.RowTime).slot }
 
 // observe moves the watermarks record by record, so that what is late does not
 // depend on how records fall into batches.

@@ -21,7 +21,7 @@ type upsertTarget struct {
 // An upsert gives the result of applying its rows one by one. PostgreSQL refuses
 // to update a row twice in a statement, so the nth row of each key goes in round n.
 type upsert struct {
-	plain, traced *statement
+	write tracedStatement
 
 	// repeats lists the rows of each key that occurs more than once. If it is nil,
 	// a repeat fails the statement, and the store splits the batch.
@@ -40,10 +40,7 @@ func (b *builder) upsert(ctx context.Context, q *pipeline.Query, target upsertTa
 	names := columnNames(target.columns)
 	sql := target.insert + "\n" + b.render(q.Conflict)
 	var u upsert
-	if u.plain, err = b.prepare(ctx, sql, target.inputs); err != nil {
-		return err
-	}
-	if u.traced, err = b.describe(ctx, sql+"\nRETURNING "+quoteNames(names), target.inputs); err != nil {
+	if u.write, err = b.prepareTraced(ctx, sql, quoteNames(names), target.inputs); err != nil {
 		return err
 	}
 	var key []string
@@ -67,7 +64,7 @@ func (b *builder) upsert(ctx context.Context, q *pipeline.Query, target upsertTa
 			if err != nil {
 				return target.table.Explain(err, names)
 			}
-			r.outputReplies(data.Output{Table: q.Name}, replies...)
+			r.outputReplies(data.Output{Table: q.Name, Key: key}, replies...)
 		}
 		return nil
 	})
@@ -158,13 +155,9 @@ func (u *upsert) rounds(ctx context.Context, r *run, in *rows) ([]request, error
 			picks[round] = append(picks[round], row)
 		}
 	}
-	s := u.plain
-	if r.tracing() {
-		s = u.traced
-	}
 	requests := make([]request, len(picks))
 	for i := range picks {
-		requests[i] = request{statement: s, rows: in.pick(picks[i])}
+		requests[i] = request{statement: u.write.choose(r), rows: in.pick(picks[i])}
 	}
 	return requests, nil
 }
