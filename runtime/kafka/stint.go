@@ -15,7 +15,7 @@ import (
 const (
 	tickInterval     = time.Second
 	topicsInterval   = 2 * time.Second
-	progressInterval = 10 * time.Second
+	progressInterval = 5 * time.Second
 	drainInterval    = 250 * time.Millisecond
 )
 
@@ -29,7 +29,8 @@ type stint struct {
 	flights []*flight // oldest first
 	sizer   sizer
 
-	sent, progressChecked, drainChecked time.Time
+	setback            chan error // from checkProgress
+	sent, drainChecked time.Time
 }
 
 // run returns nil when ctx ends or the partitions change hands.
@@ -95,7 +96,7 @@ func (s *stint) open(ctx context.Context, partitions []data.Partition) (err erro
 	for _, b := range s.buffers {
 		b.reset()
 	}
-	s.sizer, s.sent, s.progressChecked = sizer{limit: smallBatch}, time.Now(), time.Now()
+	s.sizer, s.sent, s.setback = sizer{limit: smallBatch}, time.Now(), make(chan error, 1)
 	s.reader, err = openReader(s.settings, readerConfig(s.settings.GroupID(s.Name)), s.Log, cursors)
 	return err
 }
@@ -105,6 +106,12 @@ func (s *stint) pump(reading context.Context) error {
 	writing, abandon := context.WithCancel(context.WithoutCancel(reading))
 	defer abandon()
 	defer context.AfterFunc(reading, func() { time.AfterFunc(finishTimeout, abandon) })()
+
+	go every(reading, progressInterval, func(ctx context.Context) {
+		if err := s.checkProgress(ctx); err != nil && len(s.setback) == 0 {
+			s.setback <- err
+		}
+	})
 
 	var err error
 	for err == nil && reading.Err() == nil {
@@ -165,16 +172,12 @@ func (s *stint) rounds(ctx context.Context) error {
 		return s.member.refusal
 	case <-s.reader.client.refused:
 		return s.reader.client.refusal
+	case err := <-s.setback:
+		return err
 	default:
 	}
 	if len(s.flights) == 0 { // otherwise each batch sees to it
 		if _, err := s.watch.confirm(ctx, time.Now().Add(-topicsInterval)); err != nil {
-			return err
-		}
-	}
-	if time.Since(s.progressChecked) >= progressInterval {
-		s.progressChecked = time.Now()
-		if err := s.checkProgress(ctx); err != nil {
 			return err
 		}
 	}
@@ -188,13 +191,13 @@ func (s *stint) rounds(ctx context.Context) error {
 // replica that lagged, without any write having failed.
 func (s *stint) checkProgress(ctx context.Context) error {
 	positions := s.member.positions()
-	for _, c := range s.reader.cursors {
-		stored, _, err := s.Store.Position(ctx, c.Partition, c.topicID)
+	for _, p := range s.reader.partitions {
+		stored, _, err := s.Store.Position(ctx, p, s.watch.ids[p.Topic])
 		if err != nil {
 			return err
 		}
-		if stored.Offset < positions[c.Partition] {
-			return fmt.Errorf("the database's progress in %s went back from %d to %d", c.Partition, positions[c.Partition], stored.Offset)
+		if stored.Offset < positions[p] {
+			return fmt.Errorf("the database's progress in %s went back from %d to %d", p, positions[p], stored.Offset)
 		}
 	}
 	return nil
