@@ -12,7 +12,8 @@ export ORT_DISABLE_TELEMETRY := 1
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: bin/sluice bin/bootstrap ## Build bin/sluice and bin/bootstrap, the Lambda binary
+build: bin/sluice bin/bootstrap ## Build bin/sluice and the Lambda binary, and fetch ONNX Runtime
+	@test -n "$$SLUICE_ONNXRUNTIME" || $(FETCH) onnxruntime >/dev/null
 
 bin/sluice:
 	go build -trimpath -o $@ ./local/cmd/sluice

@@ -77,6 +77,7 @@ services:
     <<: *sluice
     profiles: [standalone]
     command: [demo, --feed=broker:29092, --serve-model=:8000]
+    tmpfs: [/tmp]
     healthcheck:
       disable: true # the image's check is for `sluice run`
     networks:

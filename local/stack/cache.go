@@ -59,10 +59,10 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 	return func() { _ = file.Close() }, nil
 }
 
-// fillOnce has fill make the contents of dir, unless it already holds that
+// FillOnce has fill make the contents of dir, unless it already holds that
 // version. Concurrent callers wait for the first, and work that was cut short
 // is redone.
-func fillOnce(ctx context.Context, dir, version string, fill func() error) error {
+func FillOnce(ctx context.Context, dir, version string, fill func() error) error {
 	stamp := filepath.Join(dir, ".complete")
 	isComplete := func() bool {
 		found, err := os.ReadFile(stamp)

@@ -16,7 +16,7 @@ func TestConcurrentCallersFillOnce(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			if err := fillOnce(t.Context(), dir, "1", func() error { fills.Add(1); return nil }); err != nil {
+			if err := FillOnce(t.Context(), dir, "1", func() error { fills.Add(1); return nil }); err != nil {
 				t.Error(err)
 			}
 		})
@@ -34,7 +34,7 @@ func TestAFailedOrOlderFillIsRedone(t *testing.T) {
 		version, file string
 		err           error
 	}{{"1", "partial", errCutShort}, {"1", "first", nil}, {"2", "second", nil}} {
-		err := fillOnce(t.Context(), dir, step.version, func() error {
+		err := FillOnce(t.Context(), dir, step.version, func() error {
 			return errors.Join(os.WriteFile(filepath.Join(dir, step.file), nil, 0o600), step.err)
 		})
 		if !errors.Is(err, step.err) {

@@ -43,7 +43,7 @@ func ONNXRuntime(ctx context.Context, notify Notify) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = fillOnce(ctx, dir, onnxVersion, func() error {
+	err = FillOnce(ctx, dir, onnxVersion, func() error {
 		notify.say("Fetching ONNX Runtime " + onnxVersion + " with pip into " + dir)
 		content, err := wheel.download(ctx)
 		if err != nil {

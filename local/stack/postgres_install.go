@@ -61,12 +61,15 @@ func installedPostgres() string {
 }
 
 func unpackPostgres(ctx context.Context, notify Notify) (string, error) {
+	if _, err := os.Stat("/usr/share/zoneinfo/UTC"); err != nil {
+		return "", errors.New("it reads time zones from /usr/share/zoneinfo, which is missing: apt-get install tzdata")
+	}
 	dir, err := serverCacheDir("postgresql")
 	if err != nil {
 		return "", err
 	}
 	bin := filepath.Join(dir, "launchers")
-	return bin, fillOnce(ctx, dir, dir, func() error { // launchers hold the path, so a moved cache is refilled
+	return bin, FillOnce(ctx, dir, dir, func() error { // launchers hold the path, so a moved cache is refilled
 		notify.say("Fetching PostgreSQL with apt into " + dir)
 		root, err := unpackDebian(ctx, dir, "postgresql")
 		if err != nil {

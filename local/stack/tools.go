@@ -26,7 +26,7 @@ func Python(ctx context.Context, requirementsFile string) (string, error) {
 		return "", err
 	}
 	python := filepath.Join(dir, "bin", "python")
-	return python, fillOnce(ctx, dir, "", func() error {
+	return python, FillOnce(ctx, dir, "", func() error {
 		uv, err := installUV(ctx)
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func installUV(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.Join(dir, "bin", "uv"), fillOnce(ctx, dir, uvRequirement, func() error {
+	return filepath.Join(dir, "bin", "uv"), FillOnce(ctx, dir, uvRequirement, func() error {
 		if err := run(exec.CommandContext(ctx, "python3", "-m", "venv", dir)); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func Classpath(ctx context.Context, artifacts ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.Join(dir, "jars", "*"), fillOnce(ctx, dir, "", func() error {
+	return filepath.Join(dir, "jars", "*"), FillOnce(ctx, dir, "", func() error {
 		// Maven's local repository is not safe for two writers.
 		unlock, err := Lock(ctx, filepath.Join(dir, "..", "maven.lock"))
 		if err != nil {
@@ -94,7 +94,7 @@ func Conda(ctx context.Context, spec string) (string, error) {
 		return "", err
 	}
 	prefix := filepath.Join(dir, "env")
-	return filepath.Join(prefix, "bin"), fillOnce(ctx, dir, spec, func() error {
+	return filepath.Join(prefix, "bin"), FillOnce(ctx, dir, spec, func() error {
 		return run(exec.CommandContext(ctx, "micromamba", "create", "--quiet", "--yes", "--prefix", prefix,
 			"--override-channels", "--channel", "conda-forge", spec))
 	})
