@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -29,6 +30,9 @@ type TableColumn struct {
 	OID     uint32
 	SQLType string
 
+	// Computed means that an expression or a trigger may fill it from the row's other values.
+	Computed bool
+
 	// SerialKeys names the unique indexes on just this column, if a sequence fills it.
 	SerialKeys []string
 }
@@ -46,7 +50,8 @@ func DescribeTable(ctx context.Context, tx *Tx, name string) (*Table, error) {
 		return nil, fmt.Errorf("look up table %s: %w", name, err)
 	}
 	rows, _ := tx.Query(ctx, `
-		SELECT attname, atttypid, format_type(atttypid, atttypmod), ARRAY(
+		SELECT attname, atttypid, format_type(atttypid, atttypmod),
+			atthasdef OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal), ARRAY(
 			SELECT relname::text FROM pg_index JOIN pg_class ON oid = indexrelid
 			WHERE indrelid = attrelid AND indisunique AND indnkeyatts = 1 AND indkey[0] = attnum
 				AND pg_get_serial_sequence($2, attname) IS NOT NULL)
@@ -78,12 +83,16 @@ func (t *Table) Explain(err error, written []string) error {
 	if !ok {
 		return err
 	}
+	// The column may be newer than what is known of the table.
+	inTrigger := pgErr.Where != "" && !strings.HasPrefix(pgErr.Where, "COPY ")
+	if name := pgErr.ColumnName; pgErr.Code == notNullViolation && name != "" && !inTrigger && !slices.Contains(written, name) {
+		if column := t.Column(name); column == nil || !column.Computed {
+			return data.Permanentf("column %s of %s is NOT NULL and gets no value: give it a default, or add it to the INSERT", name, t.Name)
+		}
+	}
 	for _, column := range t.Columns {
 		switch {
 		case slices.Contains(written, column.Name):
-		case pgErr.Code == notNullViolation && pgErr.ColumnName == column.Name:
-			return data.Permanentf("column %s of %s is NOT NULL and gets no value: give it a default, or add it to the INSERT",
-				column.Name, t.Name)
 		case pgErr.Code == uniqueViolation && slices.Contains(column.SerialKeys, pgErr.ConstraintName):
 			return data.Permanentf("the sequence of column %[1]s is behind the rows of %[2]s: run "+
 				"SELECT setval(pg_get_serial_sequence('%[2]s', '%[1]s'), max(%[1]s)) FROM %[2]s", column.Name, t.Name)
