@@ -75,7 +75,7 @@ func (r *Reader) source() error {
 	if err != nil {
 		return fmt.Errorf("eventSource: %w", err)
 	}
-	if s := string(source); s != "aws:kafka" && s != "SelfManagedKafka" {
+	if !isKafka(source) {
 		return fmt.Errorf("eventSource is %.40q: %w", source, ErrNotKafka)
 	}
 	return nil
@@ -198,7 +198,7 @@ func (r *Reader) header(name []byte) error {
 		if err == nil && (b < math.MinInt8 || b > math.MaxUint8) {
 			return fmt.Errorf("%d is not a byte", b)
 		}
-		r.bytes = append(r.bytes, byte(b)) //nolint:gosec // a negative byte is meant to wrap
+		r.bytes = append(r.bytes, byte(b))
 		return err
 	})
 	header.Value = r.since(start)
