@@ -1,5 +1,3 @@
-// Package emulator runs the Lambda package on this machine, under AWS's Runtime
-// Interface Emulator, and writes the events that a trigger would send it.
 package emulator
 
 import (
@@ -62,7 +60,7 @@ func signed(headers []data.Header) []map[string][]int8 {
 			value = make([]int8, len(header.Value))
 		}
 		for j, b := range header.Value {
-			value[j] = int8(b) //nolint:gosec // Java's bytes have a sign
+			value[j] = int8(b)
 		}
 		list[i] = map[string][]int8{header.Key: value}
 	}
