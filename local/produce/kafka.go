@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -76,13 +77,27 @@ func NewKafka(ctx context.Context, settings kafka.Settings, options KafkaOptions
 		return nil, fmt.Errorf("the Kafka settings: %s", settings.Redact(err.Error()))
 	}
 	s := &kafkaSink{settings: settings, options: options, producer: producer, tally: tally}
-	go settings.ForwardLogs(options.Log, producer.Logs())
+	go settings.ForwardLogs(options.Log, withoutRoutine(producer.Logs()))
 	go s.watch(context.WithoutCancel(ctx))
 	if err := s.findTopics(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// withoutRoutine drops the warning that every first producer of a new cluster gets.
+func withoutRoutine(events <-chan confluent.LogEvent) <-chan confluent.LogEvent {
+	rest := make(chan confluent.LogEvent)
+	go func() {
+		defer close(rest)
+		for event := range events {
+			if event.Tag != "GETPID" || !strings.Contains(event.Message, "load in progress") {
+				rest <- event
+			}
+		}
+	}()
+	return rest
 }
 
 func (s *kafkaSink) watch(ctx context.Context) {

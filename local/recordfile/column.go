@@ -10,7 +10,8 @@ import (
 type kind uint8
 
 const (
-	text kind = iota
+	text     kind = iota
+	verbatim      // text that the user has named, spaces and all
 	number
 	boolean
 	unused // no name and no values, as after a trailing delimiter
@@ -23,10 +24,14 @@ type column struct {
 	key  []byte // "name":
 	kind kind
 	mark byte // a number's decimal mark
+	note string
 }
 
 func (c *column) appendValue(buf []byte, cell string) []byte {
-	value := strings.TrimSpace(cell)
+	value := cell
+	if c.kind != verbatim {
+		value = strings.TrimSpace(cell)
+	}
 	if value == "" {
 		return append(buf, "null"...)
 	}
@@ -41,7 +46,7 @@ func (c *column) appendValue(buf []byte, cell string) []byte {
 	if (c.kind == number || c.kind == boolean) && isMissing(value) {
 		return append(buf, "null"...)
 	}
-	return appendString(buf, cell)
+	return appendString(buf, value)
 }
 
 func isBoolean(value string) bool {
@@ -83,9 +88,12 @@ func findColumns(l layout, options Options) ([]column, error) {
 		}
 		seen[c.name] = true
 		c.key = append(appendString(nil, c.name), ':')
-		if !slices.Contains(options.Text, name) {
+		if c.kind = verbatim; !slices.Contains(options.Text, name) {
 			surveys[i] = surveyColumn(l.rows, i)
 			c.kind = surveys[i].kind()
+		}
+		if s := surveys[i]; c.kind == number && s.word != "" {
+			c.note = fmt.Sprintf("the column %q is mostly numbers, but %.40q on line %d is not, and stays text", c.name, s.word, s.wordLine)
 		}
 		if name == "" && surveys[i].values == 0 {
 			c.kind = unused
@@ -128,10 +136,10 @@ func refuseSecondHeader(l layout, columns []column) error {
 // survey counts what a column's first cells look like.
 type survey struct {
 	values, numbers, booleans int
-	codes                     bool // digits that a number would change, as in 007
-	points, commas            int  // numbers that only this decimal mark explains
-	ambiguous                 string
-	ambiguousLine             int
+	codes                     bool   // digits that a number would change, as in 007
+	points, commas            int    // numbers that only this decimal mark explains
+	ambiguous, word           string // the first that either mark explains, and that neither does
+	ambiguousLine, wordLine   int
 }
 
 func surveyColumn(rows []row, index int) survey {
@@ -151,6 +159,8 @@ func surveyColumn(rows []row, index int) survey {
 		comma = comma && (point || strings.Contains(value, ",")) // 192.168.100.200 is no number
 		if point || comma {
 			s.numbers++
+		} else if s.word == "" {
+			s.word, s.wordLine = value, r.line
 		}
 		switch {
 		case point && comma:

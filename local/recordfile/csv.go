@@ -14,6 +14,7 @@ import (
 
 // csvReader turns rows into JSON objects.
 type csvReader struct {
+	input   *bufio.Reader // which rows reads without a buffer of its own
 	rows    *csv.Reader
 	skipped int      // lines above the first that rows reads
 	header  []string // trimmed; nil if the file has none
@@ -35,12 +36,17 @@ func newCSVReader(input *bufio.Reader, options Options) (*csvReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &csvReader{skipped: layout.firstLine - 1, header: layout.header}
+	r := &csvReader{input: input, skipped: layout.firstLine - 1, header: layout.header}
 	if r.columns, err = findColumns(layout, options); err != nil {
 		return nil, err
 	}
 	if layout.titled {
 		r.notes = append(r.notes, fmt.Sprintf("the header is on line %d, and the lines above it are left out", layout.firstLine))
+	}
+	for _, c := range r.columns {
+		if c.note != "" {
+			r.notes = append(r.notes, c.note)
+		}
 	}
 	for range r.skipped {
 		if _, err := input.ReadSlice('\n'); err != nil {
@@ -104,6 +110,9 @@ func (r *csvReader) encode(cells []string) error {
 		return fmt.Errorf("the row has %d cells for %d columns: correct or remove it, and quote any cell that holds %q",
 			len(cells), len(r.columns), r.rows.Comma)
 	}
+	if r.isTotals(cells) {
+		return fmt.Errorf("the last row looks like totals: remove it, or take it as a record with --text %q", r.columns[0].name)
+	}
 	r.object = append(r.object[:0], '{')
 	for i := range r.columns {
 		c := &r.columns[i]
@@ -120,6 +129,16 @@ func (r *csvReader) encode(cells []string) error {
 		return errNotUTF8
 	}
 	return nil
+}
+
+func (r *csvReader) isTotals(cells []string) bool {
+	label := strings.TrimRight(cells[0], ": ")
+	isLabel := func(word string) bool { return strings.EqualFold(label, word) }
+	if len(r.columns) < 2 || r.columns[0].kind == verbatim || !slices.ContainsFunc([]string{"total", "totals", "grand total", "sum"}, isLabel) {
+		return false
+	}
+	rest, err := r.input.Peek(256)
+	return errors.Is(err, io.EOF) && len(bytes.Trim(rest, " \n"+string(r.rows.Comma))) == 0
 }
 
 func notUTF8(text string) bool { return !utf8.ValidString(text) }

@@ -61,7 +61,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"a title", "a.csv", "Flowers, \"all\" of them\n\n" + table, Options{}, iris},
 		{"a title padded by a spreadsheet", "a.csv", "Flowers,,\nExported,2024-01-01,\n,,\n" + table, Options{}, iris},
 		{"blank rows and a repeated header", "a.csv", "id,name,length\n1,setosa,5.1\n,,\n \nid,name,length\n2,virginica,6.25", Options{}, iris},
-		{"spaces, quotes and a trailing delimiter", "a.csv", "id, name , length,\n\"1\", \"setosa\", 5.1 ,\n2, virginica, 6.25,\n", Options{}, iris},
+		{"spaces, quotes and a trailing delimiter", "a.csv", "id, name , length,\n\"1\", \"setosa\", 5.1 ,\n2, virginica , 6.25,\n", Options{}, iris},
 		{"no header", "stdin", "1,setosa,5.1\n2,virginica,6.25\n", Options{Columns: []string{"id", "name", "length"}}, iris},
 		{"pandas' index", "a.csv", ",a\n0,x\n", Options{}, []string{`{"column_1":0,"a":"x"}`}},
 		{"a column with no name", "a.csv", "a,,c,d\nw,x,y,z\n", Options{}, []string{`{"a":"w","column_2":"x","c":"y","d":"z"}`}},
@@ -110,6 +110,7 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		{"a.csv", "a;b\n1,234;x\n", "a.csv:2:", "--decimal"},
 		{"a.csv", "a;b\n1.234;x\n", "a.csv:2:", "--decimal"},
 		{"a.csv", "length,mass\ncm,kg\n1,2\n3,4\n", "a.csv:2:", "units"},
+		{"a.csv", "firm,sales\nTotal,1\nEni,2\nTotal,3\n,\n", "a.csv:4:", "totals"},
 		{"a.xlsx", "PK\x03\x04rest", "a.xlsx:", "save it as CSV"},
 	} {
 		_, _, err := readAll(strings.NewReader(c.text), c.name, Options{})
@@ -128,6 +129,16 @@ func TestRecordsKnowTheirLines(t *testing.T) {
 		if _, lines, err := readAll(strings.NewReader(text), name, Options{}); err != nil || !slices.Equal(lines, []int{3, 5}) {
 			t.Errorf("%s: lines %v, %v; want 3 and 5", name, lines, err)
 		}
+	}
+}
+
+func TestNotesSayWhatWasAssumed(t *testing.T) {
+	reader, err := NewReader(strings.NewReader("Sales\nid,sum\n1,5\n2,(7)\n3,9\n"), "a.csv", Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if notes := reader.Notes(); len(notes) != 2 || !strings.Contains(notes[0], "line 2") || !strings.Contains(notes[1], `"(7)" on line 4`) {
+		t.Errorf("got %q", notes)
 	}
 }
 
@@ -189,7 +200,7 @@ func TestAnyTextSurvivesCSV(t *testing.T) {
 			_ = w.Write([]string{strconv.Itoa(i), text})
 		}
 		w.Flush()
-		got, _, err := readAll(&file, "a.csv", Options{})
+		got, _, err := readAll(&file, "a.csv", Options{Text: []string{"note"}})
 		if err != nil || len(got) != len(texts) {
 			t.Fatalf("got %q, %v", got, err)
 		}
