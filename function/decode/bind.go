@@ -168,7 +168,7 @@ func (r *reader) appendStruct(t *target, column *data.Column, v *value) error {
 		return err
 	}
 	start := len(column.Bytes)
-	column.Bytes = appendRowJSON(column.Bytes, t.row.Columns)
+	column.Bytes = t.row.AppendJSON(column.Bytes, 0)
 	// Missing fields are written as nulls, so an array of empty objects could grow a thousandfold.
 	if r.written += len(column.Bytes) - start; r.written > maxWrittenBytes {
 		return &misfit{value: r.show(v), problem: errOverWritten}

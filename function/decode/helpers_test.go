@@ -104,9 +104,9 @@ func (s subject) outcomes(records ...data.Record) []string {
 		}
 	}
 	for row, record := range frame.Origin {
-		written, err := frame.RowJSON(row)
-		if err != nil {
-			s.Fatal(err)
+		written := frame.AppendJSON(nil, row)
+		if !json.Valid(written) || !utf8.Valid(written) {
+			s.Fatalf("the row %q is not JSON", written)
 		}
 		outcomes[record] = string(written)
 	}

@@ -4,11 +4,8 @@ import (
 	"encoding/base64"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/go-faster/jx"
-
-	"github.com/sluice-ml/sluice/function/data"
 )
 
 // appendText writes any value as a VARCHAR. Objects and arrays become JSON.
@@ -89,63 +86,6 @@ func (r *reader) appendMembersJSON(to []byte, v *value) (_ []byte, problem error
 		}
 	}
 	return append(to, brackets[1]), nil
-}
-
-// appendRowJSON writes the first row of a STRUCT's fields.
-func appendRowJSON(to []byte, fields []*data.Column) []byte {
-	to = append(to, '{')
-	for i, field := range fields {
-		if i > 0 {
-			to = append(to, ',')
-		}
-		to = append(appendQuoted(to, []byte(field.Name)), ':')
-		to = appendCellJSON(to, field, 0)
-	}
-	return append(to, '}')
-}
-
-// appendCellJSON writes what Column.JSON stands for, without its allocations.
-func appendCellJSON(to []byte, c *data.Column, row int) []byte {
-	if c.Null[row] {
-		return append(to, "null"...)
-	}
-	switch c.Type.Kind {
-	case data.Boolean:
-		return strconv.AppendBool(to, c.Ints[row] != 0)
-	case data.Double:
-		var v value
-		if v.setFloat(double, c.Floats[row]); isFinite(c.Floats[row]) {
-			return appendFloat(to, &v)
-		}
-		return append(appendFloat(append(to, '"'), &v), '"')
-	case data.Decimal:
-		if _, special := nonFinite(c.BytesAt(row)); special {
-			return appendQuoted(to, c.BytesAt(row))
-		}
-		return append(to, c.BytesAt(row)...)
-	case data.Varchar:
-		return appendQuoted(to, c.BytesAt(row))
-	case data.Bytes:
-		return appendBase64(to, c.BytesAt(row))
-	case data.Date:
-		return time.UnixMicro(c.Ints[row]*microsPerDay).UTC().AppendFormat(to, `"`+time.DateOnly+`"`)
-	case data.Timestamp:
-		return time.UnixMicro(c.Ints[row]).UTC().AppendFormat(to, `"`+data.TimestampLayout+`"`)
-	case data.Struct:
-		return append(to, c.BytesAt(row)...)
-	case data.Array:
-		to = append(to, '[')
-		start, end := c.Bounds(row)
-		for i := start; i < end; i++ {
-			if i > start {
-				to = append(to, ',')
-			}
-			to = appendCellJSON(to, c.Elem, i)
-		}
-		return append(to, ']')
-	default:
-		return strconv.AppendInt(to, c.Ints[row], 10)
-	}
 }
 
 func appendQuoted(to, s []byte) []byte {
