@@ -42,7 +42,8 @@ func buildImage(t *testing.T) *image {
 	}
 	must(t, json.Unmarshal([]byte(i.run("inspect", "--type", "image", "sluice")), &inspected))
 	must(t, json.Unmarshal(inspected.Docker.Config, &i.config))
-	i.container = i.run("from", "--pull-never", "sluice")
+	i.container = i.run("from", "--pull-never", "--add-host", "broker:127.0.0.1",
+		"--add-host", "target-postgres-server:127.0.0.1", "--add-host", "api-with-model:127.0.0.1", "sluice")
 	return i
 }
 
@@ -50,9 +51,6 @@ func buildImage(t *testing.T) *image {
 // with the tutorial's host names on loopback.
 func (i *image) exec(s service, args ...string) *exec.Cmd {
 	options := []string{"run", "--cap-drop", "ALL", "--env", "SLUICE_LISTEN=127.0.0.1:9464"}
-	for _, host := range []string{"broker", "target-postgres-server", "api-with-model"} {
-		options = append(options, "--add-host", host+":127.0.0.1")
-	}
 	for name, value := range s.Environment {
 		options = append(options, "--env", name+"="+value)
 	}

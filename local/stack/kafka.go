@@ -156,7 +156,7 @@ func (k *Kafka) ping(ctx context.Context) error {
 }
 
 func (k *Kafka) java(ctx context.Context, class string, args ...string) *exec.Cmd {
-	common := []string{"-XX:-UsePerfData", "-Djava.io.tmpdir=" + k.dir, "-cp", k.classpath, class}
+	common := []string{"-XX:-UsePerfData", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.io.tmpdir=" + k.dir, "-cp", k.classpath, class}
 	return exec.CommandContext(ctx, "java", slices.Concat(k.options.JVM, common, args)...)
 }
 
