@@ -53,6 +53,10 @@ func (b *builder) aggregate(ctx context.Context, q *pipeline.Query, from *stream
 	if q.Select.Window != nil {
 		a.window = b.newWindow(q.Select.Window, from.time)
 	}
+	noGroups := q.Pos.Errorf("a table is made by GROUP BY or an aggregate; to keep every row, write CREATE STREAM %s WITH (STORE = true) AS", q.Target)
+	if q.Select.GroupBy == nil && !slices.ContainsFunc(b.used, func(e pipeline.Expr) bool { return e.Find("(") >= 0 }) {
+		return noGroups
+	}
 	items, err := b.groupedItems(ctx, a, &q.Select)
 	if err != nil {
 		return err
@@ -64,7 +68,7 @@ func (b *builder) aggregate(ctx context.Context, q *pipeline.Query, from *stream
 		return err
 	}
 	if len(a.keys)+len(a.partials)+len(a.whole) == 0 {
-		return q.Pos.Errorf("a table is made by GROUP BY or an aggregate; to keep every row, write CREATE STREAM %s WITH (STORE = true) AS", q.Target)
+		return noGroups
 	}
 	if len(a.partials) == 0 { // an upsert has to set something
 		a.partials = []partial{{sql: "count(*)", merge: "sum", sqlType: "bigint"}}

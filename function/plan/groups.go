@@ -45,7 +45,7 @@ func (k groupKey) bytewise(value string) string {
 // nullSafe wraps a key so that an index takes two nulls for equal, as GROUP BY
 // does. Arrays compare that way in every version of PostgreSQL.
 func (k groupKey) nullSafe(value string) []string {
-	terms := []string{"(" + k.bytewise("ARRAY["+value+"]") + ")"}
+	terms := []string{k.bytewise("(ARRAY[" + value + "])")}
 	if strings.HasSuffix(k.slot.sqlType, "[]") { // wrapped, a null array is an empty one
 		terms = append(terms, "("+value+" IS NULL)")
 	}
