@@ -48,7 +48,7 @@ func sampleOf(before, after metrics.Snapshot, since, now time.Time) sample {
 	settled := func(s metrics.Snapshot) int64 { return s.Stored + s.DeadLetters + s.Skipped }
 	s := sample{Time: now.UnixMilli(), Rate: float64(settled(after)-settled(before)) / now.Sub(since).Seconds(), Lag: after.TotalLag()}
 	if batches := after.Timed - before.Timed; batches > 0 {
-		s.Latency = new(float64((after.Latency - before.Latency).Microseconds()/batches) / 1000)
+		s.Latency = new(float64((after.Latency-before.Latency).Microseconds()/batches) / 1000)
 	}
 	return s
 }
