@@ -63,8 +63,12 @@ func FuzzJSONAgainstTheStandardLibrary(f *testing.F) {
 		`{"a":-1.5e+3,"b":"x\n\u00e9\ud83c\udf38","c":[true,false,null,0,[],{}],"d":{"e":10}}`,
 		" { \"a\" : [ 0.25 , \"\\\\\" ] ,\r\n\t\"a\\\"\" : -0 } ", `[1E2,"\ud800x\udc00\ud800\u0041"]`, `12`, `""`)
 	f.Fuzz(func(t *testing.T, input []byte, count uint16) {
-		viewer := decode.NewViewer(nil)
-		for _, text := range variants(input, count) {
+		var viewer *decode.Viewer
+		for i, text := range variants(input, count) {
+			if i%32 == 0 { // before misses make it give up on layouts
+				viewer = decode.NewViewer(nil)
+				_, _ = viewer.JSON(t.Context(), &data.Record{Value: input})
+			}
 			want, valid := standard(text)
 			spelled := toJSON(t, want)
 			// Sluice reads more than plain JSON in these, and refuses text that PostgreSQL would.

@@ -24,6 +24,8 @@ type gap struct {
 type layouts struct {
 	known  []layout
 	misses int
+	debt   int // what misses have cost, less what hits have saved
+	pause  int // records to read without layouts
 }
 
 const (
@@ -31,36 +33,47 @@ const (
 	maxLayoutBytes  = 64 << 10
 	maxLayoutValues = 4096
 
-	// Records of ever new layouts pay for learning one only this often.
-	learnEvery = 32
+	// Where layouts keep changing, as with arrays of any length, trying them
+	// only costs. So few are learned, and after many misses they get a rest.
+	learnEvery = 8
+	missCost   = 4
+	maxDebt    = 64 * missCost
+	pauseFor   = 2048
 )
 
 // parseRecordJSON is parseJSON into a new value, through a known layout where one fits.
 func (r *reader) parseRecordJSON(input []byte) (ref, error) {
-	start := len(r.values)
-	if start != 1 { // a skeleton's refs count from an empty tree
+	const first = 1 // a skeleton's refs count from an empty tree
+	l := &r.layouts
+	if l.pause = max(l.pause-1, 0); l.pause > 0 || len(r.values) != first {
 		root := r.add(nil)
 		return root, r.parseJSON(root, input)
 	}
-	for i := range r.layouts.known {
-		if r.fill(&r.layouts.known[i], input) {
-			if i > 0 {
-				r.layouts.known[i-1], r.layouts.known[i] = r.layouts.known[i], r.layouts.known[i-1]
+	for i := range l.known {
+		if r.fill(&l.known[i], input) {
+			if l.debt = max(l.debt-1, 0); i > 0 {
+				l.known[i-1], l.known[i] = l.known[i], l.known[i-1]
 			}
-			return ref(start), nil
+			return first, nil
 		}
-		r.values = r.values[:start]
+		r.values = r.values[:first]
 	}
-	root := r.add(nil)
-	if err := r.parseJSON(root, input); err != nil {
-		return root, err
+	err := r.parseJSON(r.add(nil), input)
+	if err == nil {
+		l.missed(input, r.values[first:])
 	}
-	due := len(r.layouts.known) < maxLayouts || r.layouts.misses%learnEvery == 0
-	if r.layouts.misses++; due && len(input) <= maxLayoutBytes && len(r.values) <= maxLayoutValues {
-		kept := r.layouts.known[:min(len(r.layouts.known), maxLayouts-1)]
-		r.layouts.known = append(kept, newLayout(input, r.values[start:]))
+	return first, err
+}
+
+// missed takes valid JSON of an unknown layout, and may learn it in place of the least used.
+func (l *layouts) missed(input []byte, values []value) {
+	if l.debt += missCost; l.debt > maxDebt {
+		l.debt, l.pause = 0, pauseFor
 	}
-	return root, nil
+	due := len(l.known) < maxLayouts || l.misses%learnEvery == 0
+	if l.misses++; due && len(input) <= maxLayoutBytes && len(values) <= maxLayoutValues {
+		l.known = append(l.known[:min(len(l.known), maxLayouts-1)], newLayout(input, values))
+	}
 }
 
 // newLayout takes valid JSON and its values, which the tree holds in the order of the text.

@@ -77,7 +77,7 @@ func TestNoFormatAllocatesForEachRecord(t *testing.T) {
 	}
 }
 
-func wideWorkload(t testing.TB, name, number string, bad func(i int, record string) string) workload {
+func wideWorkload(t testing.TB, name, number string, change func(i int, record string) string) workload {
 	t.Helper()
 	columns := make([]string, 100)
 	for i := range columns {
@@ -89,7 +89,7 @@ func wideWorkload(t testing.TB, name, number string, bad func(i int, record stri
 		for j := range fields {
 			fields[j] = fmt.Sprintf(`"feature_%d":`+number, j, random.NormFloat64())
 		}
-		return []byte(bad(i, "{"+strings.Join(fields, ",")+"}"))
+		return []byte(change(i, "{"+strings.Join(fields, ",")+"}"))
 	}, stream(t, strings.Join(columns, ", "))}
 }
 
@@ -108,6 +108,9 @@ func BenchmarkDecode(b *testing.B) {
 	}
 	for _, w := range append(irisWorkloads(b),
 		wideWorkload(b, "100 short features", "%.4f", good),
+		wideWorkload(b, "100 short features, ever new layouts", "%.4f", func(i int, record string) string {
+			return fmt.Sprintf(`%s,"extra_%d":1}`, record[:len(record)-1], i)
+		}),
 		wideWorkload(b, "100 long features", "%v", good),
 		wideWorkload(b, "100 short features, 5 in 100 bad", "%.4f", bad),
 	) {
