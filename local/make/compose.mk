@@ -16,7 +16,7 @@ up: ## Start the container on mlops-network [PIPELINE=my.sql] [PROFILES=standalo
 	[ -z '$(PROFILES)' ] || export COMPOSE_PROFILES='$(PROFILES)'; \
 	$(DOCKER) network inspect mlops-network >/dev/null 2>&1 || $(DOCKER) network create mlops-network; \
 	$(DOCKER) compose up --detach --build
-up: export OWN_PIPELINE = $(if $(filter file,$(origin PIPELINE)),,$(PIPELINE))
+up: export OWN_PIPELINE = $(if $(filter file,$(origin PIPELINE)),,$(patsubst ~/%,$(HOME)/%,$(PIPELINE)))
 
 down: ## Stop the containers of every profile, keeping their data
 	$(DOCKER) compose --profile '*' down

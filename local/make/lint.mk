@@ -11,7 +11,8 @@ lint-go:
 	'$(GOLANGCI)' run ./...
 
 lint-python:
-	python="$$($(FETCH) python local/make/lint-requirements.txt)" && \
-	"$$python" -m ruff check --no-cache $(PYTHON_FILES) && \
-	"$$python" -m ruff format --no-cache --diff $(PYTHON_FILES) && \
-	"$$python" -m mypy --config-file .mypy.ini --cache-dir '$(CACHE)/mypy' $(PYTHON_FILES)
+	@python="$$($(FETCH) python local/make/lint-requirements.txt)" || exit; status=0; \
+	"$$python" -m ruff check --no-cache $(PYTHON_FILES) || status=1; \
+	"$$python" -m ruff format --no-cache --diff $(PYTHON_FILES) || status=1; \
+	"$$python" -m mypy --config-file .mypy.ini --cache-dir '$(CACHE)/mypy' $(PYTHON_FILES) || status=1; \
+	exit $$status

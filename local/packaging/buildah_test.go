@@ -28,10 +28,10 @@ func newBuildah(t *testing.T) *buildah {
 	t.Helper()
 	testkit.Debian(t, "buildah", "buildah")
 	dir, remove, err := stack.TempDir("sluice-images-")
-	must(t, err)
-	t.Cleanup(func() { must(t, remove()) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, remove()) })
 	dockerfile, err := os.ReadFile(filepath.Join(testkit.Root(t), "Dockerfile"))
-	must(t, err)
+	testkit.Must(t, err)
 	bases := regexp.MustCompile(`(?m)^FROM (\S+)`).FindAllStringSubmatch(string(dockerfile), -1)
 	b := &buildah{t, []string{"--storage-driver", "vfs", "--root", dir + "/root", "--runroot", dir + "/run"}, bases[0][1], bases[1][1]}
 	b.standIn(b.slimImage, debootstrap(t, "slim"), "/usr/local/bin:/usr/bin:/bin")
@@ -43,9 +43,9 @@ func newBuildah(t *testing.T) *buildah {
 func debootstrap(t *testing.T, name string, options ...string) string {
 	t.Helper()
 	dir, err := stack.CacheDir("debootstrap", name)
-	must(t, err)
+	testkit.Must(t, err)
 	tree := filepath.Join(dir, "tree")
-	must(t, stack.FillOnce(t.Context(), dir, strings.Join(options, " "), func() error {
+	testkit.Must(t, stack.FillOnce(t.Context(), dir, strings.Join(options, " "), func() error {
 		output(t, command(t, testkit.Debian(t, "debootstrap", "debootstrap"), slices.Concat(options, []string{"--variant=minbase", "bookworm", tree})...))
 		output(t, command(t, "install", "-D", "-m", "644", "/etc/ssl/certs/ca-certificates.crt", tree+"/etc/ssl/certs/ca-certificates.crt"))
 		return errors.Join(

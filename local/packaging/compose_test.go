@@ -56,7 +56,7 @@ func checkout(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, name := range []string{"Makefile", "Dockerfile", "docker-compose.yaml", "local", "infra"} {
-		must(t, os.Symlink(filepath.Join(testkit.Root(t), name), filepath.Join(dir, name)))
+		testkit.Must(t, os.Symlink(filepath.Join(testkit.Root(t), name), filepath.Join(dir, name)))
 	}
 	return dir
 }
@@ -65,7 +65,7 @@ func resolve(t *testing.T, environment ...string) (p project) {
 	t.Helper()
 	cmd := command(t, dockerCompose(t), "config", "--format", "json")
 	cmd.Dir, cmd.Env = checkout(t), append(cmd.Env, environment...)
-	must(t, json.Unmarshal([]byte(output(t, cmd)), &p))
+	testkit.Must(t, json.Unmarshal([]byte(output(t, cmd)), &p))
 	return p
 }
 
@@ -114,7 +114,7 @@ func TestComposeProfilesAreCompleteAndOnLoopback(t *testing.T) {
 		t.Errorf("the broker is %s, but the tests run %s", got, want)
 	}
 	datasource, err := os.ReadFile(filepath.Join(testkit.Root(t), "infra/grafana/datasources/postgres.yaml"))
-	must(t, err)
+	testkit.Must(t, err)
 	for _, match := range regexp.MustCompile(`\$(\w+)`).FindAllStringSubmatch(string(datasource), -1) {
 		if p.Services["grafana"].Environment[match[1]] == "" {
 			t.Errorf("the data source reads %s, which grafana is not given", match[0])
@@ -127,7 +127,7 @@ func TestComposeProfilesAreCompleteAndOnLoopback(t *testing.T) {
 func makeUp(t *testing.T, dir string, args ...string) (p project) {
 	t.Helper()
 	docker := filepath.Join(dir, "docker")
-	must(t, os.WriteFile(docker, fmt.Appendf(nil, `#!/bin/sh
+	testkit.Must(t, os.WriteFile(docker, fmt.Appendf(nil, `#!/bin/sh
 case "$*" in
   "network inspect mlops-network") test -d network ;;
   "network create mlops-network") mkdir network ;;
@@ -137,14 +137,14 @@ esac
 `, stack.ShellQuote(dockerCompose(t))), 0o700))
 	cmd := command(t, "make", append([]string{"--silent", "up", "DOCKER=./docker"}, args...)...)
 	cmd.Dir = dir
-	must(t, json.Unmarshal([]byte(output(t, cmd)), &p))
+	testkit.Must(t, json.Unmarshal([]byte(output(t, cmd)), &p))
 	return p
 }
 
 func TestMakeUpMountsAUsersOwnPipeline(t *testing.T) {
 	dir, own := checkout(t), filepath.Join(t.TempDir(), "Ann's models")
-	must(t, os.Mkdir(own, 0o755))
-	must(t, os.WriteFile(filepath.Join(own, "fraud v2.sql"), nil, 0o644))
+	testkit.Must(t, os.Mkdir(own, 0o755))
+	testkit.Must(t, os.WriteFile(filepath.Join(own, "fraud v2.sql"), nil, 0o644))
 	pipeline := "PIPELINE=" + filepath.Join(own, "fraud v2.sql")
 	settings := func(p project) string {
 		env := p.Services["data-subscriber"].Environment
@@ -164,7 +164,7 @@ func TestMakeUpMountsAUsersOwnPipeline(t *testing.T) {
 		t.Errorf("mounts %v, want %v", got, want)
 	}
 
-	must(t, os.WriteFile(filepath.Join(dir, ".env"), []byte("SLUICE_GROUP=mine\r\nTHRESHOLD=0.9\r\n"), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, ".env"), []byte("SLUICE_GROUP=mine\r\nTHRESHOLD=0.9\r\n"), 0o600))
 	if got, want := settings(makeUp(t, dir, pipeline, "MODEL_URI=v2.onnx")), "/pipeline/fraud v2.sql|mine|v2.onnx|0.9"; got != want {
 		t.Errorf("with .env: %s, want %s", got, want)
 	}

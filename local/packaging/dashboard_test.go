@@ -22,7 +22,7 @@ func expandMacros(sql string) string {
 
 func TestEveryPanelShowsThePipelinesWork(t *testing.T) {
 	database, broker := testkit.Database(t), testkit.Broker(t)
-	must(t, tutorial.ProduceValues(t.Context(), broker, tutorial.Topic, 0, 61, func(i int) []byte {
+	testkit.Must(t, tutorial.ProduceValues(t.Context(), broker, tutorial.Topic, 0, 61, func(i int) []byte {
 		if i == 60 {
 			return []byte("not JSON")
 		}
@@ -43,19 +43,19 @@ func TestEveryPanelShowsThePipelinesWork(t *testing.T) {
 		"Latest dead letters":   `,iris_prediction,postgres-source-iris_data,0,60,decode,.`,
 	}
 	text, err := os.ReadFile(filepath.Join(testkit.Root(t), "infra/grafana/dashboards/sluice.json"))
-	must(t, err)
+	testkit.Must(t, err)
 	var dashboard struct {
 		Panels []struct {
 			Title   string
 			Targets []struct{ RawSQL string }
 		}
 	}
-	must(t, json.Unmarshal(text, &dashboard))
+	testkit.Must(t, json.Unmarshal(text, &dashboard))
 	if len(dashboard.Panels) != len(want) {
 		t.Errorf("the dashboard has %d panels, and the test knows %d", len(dashboard.Panels), len(want))
 	}
 	conn, err := pgx.Connect(t.Context(), database)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close(t.Context())
 	for _, panel := range dashboard.Panels {
 		result := conn.PgConn().ExecParams(t.Context(), expandMacros(panel.Targets[0].RawSQL), nil, nil, nil, nil).Read()

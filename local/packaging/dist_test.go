@@ -27,9 +27,9 @@ func TestTheTarballRunsAnywhere(t *testing.T) {
 		t.Fatalf("make dist wrote %v, want one tarball", tarballs)
 	}
 	content, err := os.ReadFile(tarballs[0])
-	must(t, err)
+	testkit.Must(t, err)
 	checksum, err := os.ReadFile(tarballs[0] + ".sha256")
-	must(t, err)
+	testkit.Must(t, err)
 	if want := fmt.Sprintf("%x  %s\n", sha256.Sum256(content), filepath.Base(tarballs[0])); string(checksum) != want {
 		t.Errorf("the checksum file says %q, want %q", checksum, want)
 	}
@@ -67,9 +67,9 @@ func useInstallation(t *testing.T, root string) {
 		}
 	}
 	postgres, err := stack.PostgresBinDir(t.Context(), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	home := t.TempDir()
-	must(t, os.Symlink(filepath.Join(root, "bin/sluice"), filepath.Join(home, "sluice")))
+	testkit.Must(t, os.Symlink(filepath.Join(root, "bin/sluice"), filepath.Join(home, "sluice")))
 	sluice := func(args ...string) string {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(home, "sluice"), args...)
 		cmd.Dir, cmd.Env = home, []string{"HOME=" + home, "PATH=/usr/bin:/bin", "SLUICE_POSTGRES_BIN=" + postgres, "ORT_DISABLE_TELEMETRY=1"}
@@ -81,18 +81,18 @@ func useInstallation(t *testing.T, root string) {
 	}
 
 	model, err := os.ReadFile(filepath.Join(root, "share/sluice/examples/iris/iris.onnx"))
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(home, "mine.onnx"), model, 0o600))
-	must(t, os.WriteFile(filepath.Join(home, "mine.sql"), []byte(ownPipeline), 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(home, "mine.onnx"), model, 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(home, "mine.sql"), []byte(ownPipeline), 0o600))
 	database, broker := testkit.Database(t), testkit.Broker(t)
-	must(t, tutorial.Produce(t.Context(), broker, "flowers", 0, tutorial.Flowers))
+	testkit.Must(t, tutorial.Produce(t.Context(), broker, "flowers", 0, tutorial.Flowers))
 	sluice("run", "--drain", "-f", "mine.sql", "--brokers", broker, "--database", database)
 
 	conn, err := pgx.Connect(t.Context(), database)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close(t.Context())
 	var got, want []int
-	must(t, conn.QueryRow(t.Context(), "SELECT array_agg(species ORDER BY id) FROM scores").Scan(&got))
+	testkit.Must(t, conn.QueryRow(t.Context(), "SELECT array_agg(species ORDER BY id) FROM scores").Scan(&got))
 	for i := range tutorial.Flowers {
 		want = append(want, tutorial.Class(i))
 	}

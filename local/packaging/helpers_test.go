@@ -9,13 +9,6 @@ import (
 	"github.com/sluice-ml/sluice/local/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // command runs in the checkout, with none of the developer's own sluice settings.
 func command(t *testing.T, name string, args ...string) *exec.Cmd {
 	t.Helper()

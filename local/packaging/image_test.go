@@ -40,8 +40,8 @@ func buildImage(t *testing.T) *image {
 	var inspected struct {
 		Docker struct{ Config json.RawMessage }
 	}
-	must(t, json.Unmarshal([]byte(i.run("inspect", "--type", "image", "sluice")), &inspected))
-	must(t, json.Unmarshal(inspected.Docker.Config, &i.config))
+	testkit.Must(t, json.Unmarshal([]byte(i.run("inspect", "--type", "image", "sluice")), &inspected))
+	testkit.Must(t, json.Unmarshal(inspected.Docker.Config, &i.config))
 	i.container = i.run("from", "--pull-never", "--add-host", "broker:127.0.0.1",
 		"--add-host", "target-postgres-server:127.0.0.1", "--add-host", "api-with-model:127.0.0.1", "sluice")
 	return i
@@ -69,7 +69,7 @@ func (i *image) up(s service) (stop func()) {
 	}
 	// buildah passes no signal on, so the program says who it is.
 	pids := i.t.TempDir()
-	must(i.t, os.Chmod(pids, 0o777))
+	testkit.Must(i.t, os.Chmod(pids, 0o777))
 	cmd := i.exec(s, slices.Concat([]string{"sh", "-c", `echo $$ > /mnt/pid && exec "$@"`, "sh"}, i.config.Entrypoint, args)...)
 	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "--cap-drop"), "--volume", pids+":/mnt")
 	cmd.Cancel = nil
@@ -88,7 +88,7 @@ func (i *image) up(s service) (stop func()) {
 		return process.Wait()
 	}
 	i.t.Cleanup(func() { _ = terminate() })
-	return func() { must(i.t, terminate()) }
+	return func() { testkit.Must(i.t, terminate()) }
 }
 
 // startStandalone runs Apache Kafka and PostgreSQL 14 with the settings that
@@ -97,7 +97,7 @@ func startStandalone(t *testing.T, p project) (broker, database string) {
 	t.Helper()
 	for _, port := range []int{8000, 9464, 29092, 29093} {
 		_, err := stack.ChoosePort(port)
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	properties := map[string]string{}
 	for name, value := range p.Services["broker"].Environment {
@@ -106,7 +106,7 @@ func startStandalone(t *testing.T, p project) (broker, database string) {
 	}
 	delete(properties, "log.dirs")
 	hosts := filepath.Join(t.TempDir(), "hosts")
-	must(t, os.WriteFile(hosts, []byte("127.0.0.1 localhost broker\n"), 0o600))
+	testkit.Must(t, os.WriteFile(hosts, []byte("127.0.0.1 localhost broker\n"), 0o600))
 	kafka := testkit.Kafka(t, stack.KafkaOptions{Port: 9092, Properties: properties, JVM: []string{"-XX:TieredStopAtLevel=1", "-Xmx512m", "-Djdk.net.hosts.file=" + hosts}})
 
 	env := p.Services["target-postgres-server"].Environment
@@ -114,7 +114,7 @@ func startStandalone(t *testing.T, p project) (broker, database string) {
 		BinDir: testkit.Conda(t, "postgresql=14"), Port: 5432, User: env["POSTGRES_USER"], Password: env["POSTGRES_PASSWORD"],
 	})
 	database, err := postgres.CreateDatabase(t.Context(), env["POSTGRES_DB"])
-	must(t, err)
+	testkit.Must(t, err)
 	return kafka.Addr(), database
 }
 
@@ -133,9 +133,9 @@ func TestImageRunsWithComposesEnvironment(t *testing.T) {
 	broker, database := startStandalone(t, standalone)
 	arrive := func(from, to int) {
 		t.Helper()
-		must(t, tutorial.Produce(t.Context(), broker, tutorial.Topic, from, to))
+		testkit.Must(t, tutorial.Produce(t.Context(), broker, tutorial.Topic, from, to))
 		testkit.Eventually(t, "the rows", func() bool { return countRows(t.Context(), database) >= to })
-		must(t, tutorial.Verify(t.Context(), database, 0, to))
+		testkit.Must(t, tutorial.Verify(t.Context(), database, 0, to))
 	}
 	isHealthy := func() bool { return image.exec(subscriber, image.config.Healthcheck.Test[1:]...).Run() == nil }
 

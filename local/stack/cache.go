@@ -29,10 +29,11 @@ func CacheDir(name ...string) (string, error) {
 // serverCacheDir is CacheDir for programs that root runs as nobody, who cannot
 // enter root's home.
 func serverCacheDir(name ...string) (string, error) {
-	if os.Geteuid() == 0 {
-		return filepath.Join(append([]string{"/var/cache/sluice"}, name...)...), nil
+	if os.Geteuid() != 0 {
+		return CacheDir(name...)
 	}
-	return CacheDir(name...)
+	const base = "/var/cache/sluice"
+	return filepath.Join(append([]string{base}, name...)...), errors.Join(os.MkdirAll(base, 0o755), os.Chmod(base, 0o755))
 }
 
 // Lock waits for an exclusive lock on a file, shared with other processes.
@@ -97,19 +98,12 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// output runs a command to its end. Its error quotes what the command said.
-func output(cmd *exec.Cmd) (string, error) {
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, tail(stdout.String()+stderr.String()))
-	}
-	return strings.TrimSpace(stdout.String()), nil
-}
-
+// run runs a command to its end. Its error quotes what the command said.
 func run(cmd *exec.Cmd) error {
-	_, err := output(cmd)
-	return err
+	if said, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, tail(string(said)))
+	}
+	return nil
 }
 
 func tail(text string) string {

@@ -24,17 +24,17 @@ func TestKafkaKeepsTopicsUntilWiped(t *testing.T) {
 		},
 	})
 	client, err := kgo.NewClient(kgo.SeedBrokers(kafka.Listener("SCRAM")), kgo.SASL(scram.Auth{User: "reader", Pass: "secret"}.AsSha512Mechanism()))
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
-	must(t, client.Ping(t.Context()))
+	testkit.Must(t, client.Ping(t.Context()))
 	testkit.Topic(t, kafka.Addr(), "kept", 2)
 
 	kafka.Kill()
-	must(t, kafka.Start(t.Context()))
+	testkit.Must(t, kafka.Start(t.Context()))
 	if err := stack.CreateTopic(t.Context(), kafka.Addr(), "kept", 2); !errors.Is(err, kerr.TopicAlreadyExists) {
 		t.Errorf("creating the topic again after a restart: %v, want it to exist", err)
 	}
 
-	must(t, kafka.Wipe(t.Context()))
+	testkit.Must(t, kafka.Wipe(t.Context()))
 	testkit.Topic(t, kafka.Addr(), "kept", 2)
 }

@@ -97,8 +97,12 @@ func (p *Postgres) initialize(ctx context.Context) error {
 			return err
 		}
 	}
-	return run(p.command(ctx, "initdb", "--pgdata", p.DataDir(), "--username", p.options.User, "--pwfile", passwordFile,
+	err := run(p.command(ctx, "initdb", "--pgdata", p.DataDir(), "--username", p.options.User, "--pwfile", passwordFile,
 		"--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale", "--no-sync"))
+	if p.account != nil && errors.Is(err, os.ErrPermission) {
+		return fmt.Errorf("root's server runs as nobody, who must be able to enter TMPDIR and SLUICE_POSTGRES_BIN: %w", err)
+	}
+	return err
 }
 
 func (p *Postgres) command(ctx context.Context, name string, args ...string) *exec.Cmd {

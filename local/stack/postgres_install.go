@@ -48,8 +48,10 @@ func hasServer(dir string) bool {
 }
 
 func installedPostgres() string {
-	if initdb, err := exec.LookPath("initdb"); err == nil && hasServer(filepath.Dir(initdb)) {
-		return filepath.Dir(initdb)
+	if link, err := exec.LookPath("initdb"); err == nil {
+		if initdb, err := filepath.EvalSymlinks(link); err == nil && hasServer(filepath.Dir(initdb)) {
+			return filepath.Dir(initdb)
+		}
 	}
 	// Debian, the PostgreSQL project's RPMs and Homebrew keep the server off PATH.
 	for _, pattern := range []string{"usr/lib/postgresql/[1-9][0-9]", "usr/pgsql-[1-9][0-9]", "opt/homebrew/opt/postgresql@*"} {
@@ -87,7 +89,7 @@ func unpackPostgres(ctx context.Context, notify Notify) (string, error) {
 		if !hasServer(bin) {
 			return errors.New("apt gave no server programs")
 		}
-		return nil
+		return run(exec.CommandContext(ctx, "chmod", "-R", "a+rX", dir)) // whatever the umask
 	})
 }
 

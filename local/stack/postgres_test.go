@@ -18,20 +18,13 @@ import (
 	"github.com/sluice-ml/sluice/local/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func query(t *testing.T, url, sql string) (answer string) {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close(t.Context())
 	results, err := conn.PgConn().Exec(t.Context(), sql).ReadAll()
-	must(t, err)
+	testkit.Must(t, err)
 	return string(results[len(results)-1].Rows[0][0])
 }
 
@@ -42,7 +35,7 @@ func TestPostgresRecoversFromACrash(t *testing.T) {
 	query(t, url, "CREATE TABLE kept AS SELECT 'committed' AS word; SELECT 1")
 
 	server.Crash()
-	must(t, server.Start(t.Context()))
+	testkit.Must(t, server.Start(t.Context()))
 
 	got := query(t, url, "SELECT concat_ws(' ', word, current_setting('fsync'), current_setting('wal_level')) FROM kept")
 	if want := "committed on logical"; got != want {
@@ -57,7 +50,7 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	const role = "SLUICE_TEST_VICTIM"
 	if os.Getenv(role) != "" {
 		server, err := stack.StartPostgres(context.Background(), stack.PostgresOptions{})
-		must(t, err)
+		testkit.Must(t, err)
 		fmt.Println(server.Addr(), server.DataDir())
 		<-t.Context().Done()
 	}
@@ -65,10 +58,10 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), role+"=1")
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	victim := testkit.Start(t, cmd)
 	line, err := bufio.NewReader(stdout).ReadString('\n')
-	must(t, err)
+	testkit.Must(t, err)
 	addr, dir, _ := strings.Cut(strings.TrimSpace(line), " ")
 	isListening := func() bool {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", addr)

@@ -34,11 +34,11 @@ func inTestZone(options stack.PostgresOptions) stack.PostgresOptions {
 func Database(t testing.TB) string {
 	t.Helper()
 	server, err := sharedPostgres()
-	check(t, err)
+	Must(t, err)
 	name := "test_" + strings.ToLower(rand.Text())
 	url, err := server.CreateDatabase(t.Context(), name)
-	check(t, err)
-	t.Cleanup(func() { check(t, server.DropDatabase(context.Background(), name)) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, server.DropDatabase(context.Background(), name)) })
 	return url
 }
 
@@ -46,10 +46,10 @@ func Database(t testing.TB) string {
 func Postgres(t testing.TB, options stack.PostgresOptions) *stack.Postgres {
 	t.Helper()
 	server, err := stack.StartPostgres(t.Context(), inTestZone(options))
-	check(t, err)
+	Must(t, err)
 	t.Cleanup(func() {
 		logIfFailed(t, "PostgreSQL", server.LogFile())
-		check(t, server.Close())
+		Must(t, server.Close())
 	})
 	return server
 }
@@ -65,7 +65,7 @@ func Broker(t testing.TB, options ...kfake.Opt) string {
 func Cluster(t testing.TB, options ...kfake.Opt) *broker.Broker {
 	t.Helper()
 	b, err := broker.Start(options...)
-	check(t, err)
+	Must(t, err)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -75,10 +75,10 @@ func Cluster(t testing.TB, options ...kfake.Opt) *broker.Broker {
 func Kafka(t testing.TB, options ...stack.KafkaOptions) *stack.Kafka {
 	t.Helper()
 	kafka, err := stack.StartKafka(t.Context(), append(options, stack.KafkaOptions{})[0])
-	check(t, err)
+	Must(t, err)
 	t.Cleanup(func() {
 		logIfFailed(t, "Kafka", kafka.LogFile())
-		check(t, kafka.Close())
+		Must(t, kafka.Close())
 	})
 	return kafka
 }
@@ -86,5 +86,5 @@ func Kafka(t testing.TB, options ...stack.KafkaOptions) *stack.Kafka {
 // Topic makes a topic on either kind of broker.
 func Topic(t testing.TB, addr, name string, partitions int) {
 	t.Helper()
-	check(t, stack.CreateTopic(t.Context(), addr, name, partitions))
+	Must(t, stack.CreateTopic(t.Context(), addr, name, partitions))
 }

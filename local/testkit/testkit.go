@@ -44,7 +44,7 @@ func findRoot() (string, error) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	binary, err := buildBinary()
-	check(t, err)
+	Must(t, err)
 	return binary
 }
 
@@ -71,9 +71,9 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 // telemetry off for this process and its children.
 func ONNXRuntime(t testing.TB) string {
 	t.Helper()
-	check(t, os.Setenv("ORT_DISABLE_TELEMETRY", "1")) // t.Setenv forbids parallel tests
+	Must(t, os.Setenv("ORT_DISABLE_TELEMETRY", "1")) // t.Setenv forbids parallel tests
 	library, err := stack.ONNXRuntime(t.Context(), nil)
-	check(t, err)
+	Must(t, err)
 	return library
 }
 
@@ -95,7 +95,7 @@ func Eventually(t testing.TB, what string, done func() bool) {
 func Start(t testing.TB, cmd *exec.Cmd) *stack.Process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	check(t, err)
+	Must(t, err)
 	defer log.Close()
 	if cmd.Stdout == nil {
 		cmd.Stdout = log
@@ -104,7 +104,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *stack.Process {
 		cmd.Stderr = log
 	}
 	process, err := stack.Start(cmd)
-	check(t, err)
+	Must(t, err)
 	t.Cleanup(func() {
 		process.Kill()
 		logIfFailed(t, filepath.Base(cmd.Path), log.Name())
@@ -116,7 +116,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *stack.Process {
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	port, err := stack.FreePort()
-	check(t, err)
+	Must(t, err)
 	return stack.Loopback(port)
 }
 
@@ -131,7 +131,8 @@ func logIfFailed(t testing.TB, name, file string) {
 	}
 }
 
-func check(t testing.TB, err error) {
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -15,10 +15,10 @@ func Python(t testing.TB, requirementsFile string) string {
 	for name, value := range map[string]string{
 		"ORT_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "SAM_CLI_TELEMETRY": "0", "DO_NOT_TRACK": "1",
 	} {
-		check(t, os.Setenv(name, value)) // t.Setenv forbids parallel tests
+		Must(t, os.Setenv(name, value)) // t.Setenv forbids parallel tests
 	}
 	python, err := stack.Python(t.Context(), requirementsFile)
-	check(t, err)
+	Must(t, err)
 	return python
 }
 
@@ -26,7 +26,7 @@ func Python(t testing.TB, requirementsFile string) string {
 func Classpath(t testing.TB, artifacts ...string) string {
 	t.Helper()
 	classpath, err := stack.Classpath(t.Context(), artifacts...)
-	check(t, err)
+	Must(t, err)
 	return classpath
 }
 
@@ -34,7 +34,7 @@ func Classpath(t testing.TB, artifacts ...string) string {
 func Debian(t testing.TB, command, debianPackage string) string {
 	t.Helper()
 	path, err := stack.Debian(t.Context(), command, debianPackage)
-	check(t, err)
+	Must(t, err)
 	return path
 }
 
@@ -42,6 +42,6 @@ func Debian(t testing.TB, command, debianPackage string) string {
 func Conda(t testing.TB, spec string) string {
 	t.Helper()
 	dir, err := stack.Conda(t.Context(), spec)
-	check(t, err)
+	Must(t, err)
 	return dir
 }

@@ -16,20 +16,13 @@ import (
 	"github.com/sluice-ml/sluice/local/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestRecordsAreTheConnectorsBytes(t *testing.T) {
 	text, err := os.ReadFile("testdata/tutorial-event.json")
-	must(t, err)
+	testkit.Must(t, err)
 	var event struct {
 		Records map[string][]struct{ Value []byte }
 	}
-	must(t, json.Unmarshal(text, &event))
+	testkit.Must(t, json.Unmarshal(text, &event))
 	for i, made := range [][]byte{
 		tutorial.Encode(134, 71, time.Date(2022, 12, 15, 4, 49, 41, 21e6, time.UTC)),
 		tutorial.Encode(135, 97, time.Date(2022, 12, 15, 4, 49, 42, 27e6, time.UTC)),
@@ -43,13 +36,13 @@ func TestRecordsAreTheConnectorsBytes(t *testing.T) {
 
 func TestProduceTakesPartitionsInTurn(t *testing.T) {
 	addr := testkit.Broker(t, kfake.SeedTopics(3, tutorial.Topic))
-	must(t, tutorial.Produce(t.Context(), addr, tutorial.Topic, 0, 300))
+	testkit.Must(t, tutorial.Produce(t.Context(), addr, tutorial.Topic, 0, 300))
 	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ConsumeTopics(tutorial.Topic))
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
 	for read := 0; read < 300; {
 		fetches := client.PollFetches(t.Context())
-		must(t, fetches.Err())
+		testkit.Must(t, fetches.Err())
 		fetches.EachRecord(func(record *kgo.Record) {
 			read++
 			if i := 3*int(record.Offset) + int(record.Partition); string(record.Value) != string(tutorial.Record(i)) {
@@ -62,7 +55,7 @@ func TestProduceTakesPartitionsInTurn(t *testing.T) {
 func TestVerifyFindsEachKindOfWrongTable(t *testing.T) {
 	url := testkit.Database(t)
 	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close(t.Context())
 	const first, second = "('2022-12-15 04:49:41.049'::timestamp, 0)", "('2022-12-15 04:49:41.050', 1)"
 	for rows, want := range map[string]string{
@@ -73,7 +66,7 @@ func TestVerifyFindsEachKindOfWrongTable(t *testing.T) {
 		first + ", ('2022-12-15 04:49:41.500', 1)": "none of records 49 to 50",
 	} {
 		_, err := conn.Exec(t.Context(), "DROP TABLE IF EXISTS iris_prediction; CREATE TABLE iris_prediction (timestamp, iris_class) AS VALUES "+rows)
-		must(t, err)
+		testkit.Must(t, err)
 		if got := fmt.Sprint(tutorial.Verify(t.Context(), url, 49, 51)); !strings.Contains(got, want) {
 			t.Errorf("rows %s: got %s, want %s", rows, got, want)
 		}
