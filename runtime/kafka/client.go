@@ -94,7 +94,7 @@ func (c *client) note(event confluent.Error) {
 		// What worked before may work again, as while a secret is rotated.
 	case code == confluent.ErrAuthentication && !strings.Contains(text, "transport failure"):
 		remedy = "check --kafka-sasl, the user and the password"
-	case code == confluent.ErrSsl && strings.Contains(text, "certificate"):
+	case strings.Contains(text, "SSL") && strings.Contains(text, "certificate"):
 		remedy = "check --kafka-ca, --kafka-cert and the brokers' names"
 	}
 	if remedy != "" && c.refusal == nil {

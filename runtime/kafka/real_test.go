@@ -3,8 +3,11 @@
 package kafka_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice-ml/sluice/local/stack"
 	"github.com/sluice-ml/sluice/local/testkit"
@@ -77,23 +80,38 @@ func TestApacheKafka(t *testing.T) {
 		r.await(100)
 		r.expect("[0,100)")
 	})
-	t.Run("another cluster at the same address", func(t *testing.T) {
+	t.Run("topics made again, and then another cluster", func(t *testing.T) {
 		var rigs []*rig
 		for name, properties := range protocols {
 			r := on(t, name)
 			r.settings.Properties = properties
-			r.produce(0, 100)
 			r.start()
-			r.await(100)
 			rigs = append(rigs, r)
 		}
+		fill := func(from, to int) {
+			for _, r := range rigs {
+				r.produce(from, to)
+			}
+			for _, r := range rigs {
+				r.await(to)
+				r.expect(fmt.Sprintf("[0,%d)", to))
+			}
+		}
+		fill(0, 100)
+
+		for _, r := range rigs {
+			name := r.options.Topics[0]
+			request := kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}}
+			_, err := request.RequestWith(t.Context(), r.client())
+			must(t, err)
+			testkit.Topic(t, broker.Addr(), name, 2)
+		}
+		fill(100, 500)
+
 		must(t, broker.Wipe(t.Context()))
 		for _, r := range rigs {
-			r.produce(100, 500)
+			testkit.Topic(t, broker.Addr(), r.options.Topics[0], 1)
 		}
-		for _, r := range rigs {
-			r.await(500)
-			r.expect("[0,500)")
-		}
+		fill(500, 1500)
 	})
 }
