@@ -65,7 +65,7 @@ func (s *services) score(ctx context.Context, options Options, conn *pgx.Conn, r
 	if err != nil {
 		return 0, err
 	}
-	loop, err := s.startSluice(options, "run", "-f", pipeline)
+	loop, err := s.startSluice(options, s.settings(), "run", "-f", pipeline)
 	if err != nil {
 		return 0, err
 	}

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -29,7 +30,9 @@ func Live(ctx context.Context, options Options, feed Feed, port int) (err error)
 	if err != nil {
 		return err
 	}
-	server, err := s.startSluice(options, "serve", "-f", pipeline, "--listen", stack.Loopback(port))
+	url, token := "http://"+stack.Loopback(port), rand.Text()
+	settings := append(s.settings(), "SLUICE_PIPELINE="+pipeline, "SLUICE_SERVER="+url, "SLUICE_TOKEN="+token)
+	server, err := s.startSluice(options, settings, "serve", "--listen", stack.Loopback(port))
 	if err != nil {
 		return err
 	}
@@ -41,7 +44,9 @@ func Live(ctx context.Context, options Options, feed Feed, port int) (err error)
 		if err := s.awaitRows(running, server); err != nil {
 			return err
 		}
-		s.printConnections(options, feed, stack.Loopback(port), pipeline)
+		fmt.Fprintf(options.Out, "The monitoring example is scoring %d iris records a second from %s.\n\n", feed.Rate, s.queue)
+		fmt.Fprintf(options.Out, "Open the page:\n\n  %s/#token=%s\n\n", url, token)
+		s.printCommands(options, settings)
 		select {
 		case <-server.Done():
 			return exited(server)
@@ -67,23 +72,13 @@ func (s *services) awaitRows(ctx context.Context, server *stack.Process) error {
 	})
 }
 
-func (s *services) printConnections(options Options, feed Feed, addr, pipeline string) {
-	psql := filepath.Join(s.postgres.BinDir(), "psql")
-	var exports strings.Builder
-	for _, setting := range s.settings() {
+func (s *services) printCommands(options Options, settings []string) {
+	fmt.Fprint(options.Out, "Or, in another terminal:\n\n")
+	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
-		fmt.Fprintf(&exports, "  export %s=%s\n", name, stack.ShellQuote(value))
+		fmt.Fprintf(options.Out, "  export %s=%s\n", name, stack.ShellQuote(value))
 	}
-	fmt.Fprintf(options.Out, `The monitoring example is scoring %d iris records a second from %s.
-
-  Page      http://%s
-  Console   %s sql --server http://%[3]s
-  Tables    %[5]s %s
-  Pipeline  %s
-
-To point other sluice commands at this stack:
-
-%s
-Ctrl-C stops everything and deletes the data.
-`, feed.Rate, s.queue, addr, options.Command, stack.ShellQuote(psql), stack.ShellQuote(s.databaseURL()), pipeline, &exports)
+	fmt.Fprintf(options.Out, "\n  %[1]s sql\n  %[1]s status\n", options.Command)
+	fmt.Fprintf(options.Out, "  %s \"$DATABASE_URL\" -c 'TABLE iris_accuracy'\n", stack.ShellQuote(filepath.Join(s.postgres.BinDir(), "psql")))
+	fmt.Fprintln(options.Out, "\nCtrl-C stops everything and deletes the data.")
 }

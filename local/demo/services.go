@@ -82,17 +82,17 @@ func (s *services) settings() []string {
 
 // startSluice runs this program as a user would. It inherits none of the
 // user's settings, which could point it at a real broker, database or model.
-func (s *services) startSluice(options Options, args ...string) (*stack.Process, error) {
+func (s *services) startSluice(options Options, settings []string, args ...string) (*stack.Process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(self, args...)
-	cmd.Env = append(s.settings(), "SLUICE_ONNXRUNTIME="+options.ONNXRuntime, "SLUICE_LOG_LEVEL=warn", "ORT_DISABLE_TELEMETRY=1")
+	cmd.Env = append([]string{"SLUICE_ONNXRUNTIME=" + options.ONNXRuntime, "SLUICE_LOG_LEVEL=warn", "ORT_DISABLE_TELEMETRY=1"}, settings...)
 	if path, isSet := os.LookupEnv("LD_LIBRARY_PATH"); isSet {
 		cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+path)
 	}
-	cmd.Stdout, cmd.Stderr = options.Err, options.Err
+	cmd.Stderr = options.Err
 	process, err := stack.Start(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("start sluice %s: %w", args[0], err)
