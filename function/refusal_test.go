@@ -32,6 +32,25 @@ func TestRefusedRowSparesItsBatch(t *testing.T) {
 	}
 }
 
+// Many refused rows are found by a query, which must agree with COPY.
+func TestManyRefusedRows(t *testing.T) {
+	const halve = `CREATE FUNCTION halve() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.n := NEW.n / 2; RETURN NEW; END $$;`
+	for name, c := range map[string]struct{ ddl, want string }{
+		"checks":      {"CREATE TABLE t (n int CHECK (n % 10 <> 0) CHECK (n < 900), note text CHECK (note <> ''))", "(810,190)"},
+		"failing":     {"CREATE TABLE t (n int CHECK (1 / (n % 250) >= 0), note text)", "(996,4)"},
+		"not null":    {"CREATE TABLE t (n int, note text NOT NULL)", "(0,1000)"},
+		"own column":  {"CREATE TABLE t (n int, note text, m int DEFAULT 990, CHECK (n < m))", "(990,10)"},
+		"mended rows": {"CREATE TABLE t (n int CHECK (n < 499), note text);" + halve + "CREATE TRIGGER h BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION halve()", "(998,2)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := newDatabase(t)
+			db.exec(c.ddl)
+			db.start(stream + insert).handle(numbered(0, 1000))
+			db.want("SELECT count(*), (SELECT count(*) FROM sluice.dead_letters) FROM t", c.want)
+		})
+	}
+}
+
 func TestBrokenTableBlamesNoRecord(t *testing.T) {
 	for name, c := range map[string]struct{ damage, remedy string }{
 		"out of ids":      {"SELECT setval('t_id_seq', 2147483646)", "TYPE bigint"},

@@ -37,6 +37,12 @@ func (t *Table) Copy(ctx context.Context, tx *Tx, frame *data.Frame) error {
 	tx.deferOnce(sql, "SELECT sluice.expect_columns($1::text::regclass, $2, $3)", t.Name, types, names)
 
 	rows, refusals := encodeRows(frame, types)
+	if len(refusals) == 0 && tx.searching && frame.Len() >= screenFrom {
+		var err error
+		if refusals, err = t.screen(ctx, tx, frame); err != nil {
+			return fmt.Errorf("look for the rows that %s refuses: %w", t.Name, err)
+		}
+	}
 	if len(refusals) > 0 {
 		return &BlameError{Stage: data.StageInsert, Frame: frame, Refusals: refusals}
 	}

@@ -22,6 +22,7 @@ func ApplyInParts(ctx context.Context, tx *Tx, batch *data.Batch, program Progra
 	if _, err := tx.Exec(ctx, beginPart); err != nil {
 		return nil, err
 	}
+	tx.searching = true
 	var parts []*data.Part
 	for from, size := 0, len(batch.Records); from < len(batch.Records); {
 		to := min(from+size, len(batch.Records))

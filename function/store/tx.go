@@ -16,8 +16,9 @@ type Tx struct {
 	// Pipeline is the name under which progress and state are kept.
 	Pipeline string
 
-	closing  pgx.Batch
-	deferred []string
+	searching bool // for the records that a statement has refused
+	closing   pgx.Batch
+	deferred  []string
 }
 
 // Defer queues a statement to share a round trip with COMMIT. It runs even if
