@@ -2,6 +2,9 @@ package kafka
 
 import (
 	"encoding/binary"
+	"fmt"
+	"slices"
+	"syscall"
 
 	"github.com/sluice-ml/sluice/function/data"
 )
@@ -14,7 +17,8 @@ const (
 
 // buffer is the memory of one batch, used again for later ones.
 type buffer struct {
-	arena []byte
+	usual []byte
+	arena []byte // usual, or a larger one for a single record
 	items []item
 	used  int // bytes of the arena
 	count int // items that are records
@@ -24,11 +28,24 @@ type buffer struct {
 	names   map[string]string // header names, which mostly repeat
 }
 
-func newBuffer(bytes, records int) *buffer {
-	return &buffer{arena: make([]byte, bytes), items: make([]item, 0, records), names: map[string]string{}}
+func newBuffer(arena []byte, records int) *buffer {
+	return &buffer{usual: arena, arena: arena, items: make([]item, 0, records), names: map[string]string{}}
 }
 
-func (b *buffer) reset() { b.items, b.used, b.count = b.items[:0], 0, 0 }
+func (b *buffer) reset() { b.arena, b.items, b.used, b.count = b.usual, b.items[:0], 0, 0 }
+
+// mapBuffers returns n buffers for batches. Their arenas lie outside Go's heap,
+// where the collector would allow as much garbage again.
+func mapBuffers(n int) (buffers []*buffer, unmap func(), err error) {
+	memory, err := syscall.Mmap(-1, 0, n*batchBytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil {
+		return nil, nil, fmt.Errorf("reserve memory for batches: %w", err)
+	}
+	for arena := range slices.Chunk(memory, batchBytes) {
+		buffers = append(buffers, newBuffer(arena, batchRecords))
+	}
+	return buffers, func() { _ = syscall.Munmap(memory) }, nil
+}
 
 // unpack returns the records in the order of the partitions, which saves the
 // function a sort. They are valid until the buffer is filled again.
@@ -43,7 +60,7 @@ func (b *buffer) unpack(partitions []data.Partition) []data.Record {
 		next[i+1] += next[i]
 	}
 	if cap(b.records) < b.count {
-		b.records = make([]data.Record, min(2*b.count, cap(b.items)))
+		b.records = make([]data.Record, min(b.count+b.count/4, cap(b.items)))
 	}
 	b.records, b.headers = b.records[:b.count], b.headers[:0]
 

@@ -34,12 +34,7 @@ func (f *flight) finished() bool {
 }
 
 // nextBuffer returns the one being filled. The buffers before it are the flights'.
-func (s *stint) nextBuffer() *buffer {
-	if len(s.buffers) == len(s.flights) {
-		s.buffers = append(s.buffers, newBuffer(batchBytes, batchRecords))
-	}
-	return s.buffers[len(s.flights)]
-}
+func (s *stint) nextBuffer() *buffer { return s.buffers[len(s.flights)] }
 
 // launch hands the gathered records to the function, to be stored after the batch before.
 func (s *stint) launch(ctx context.Context, full bool) {
@@ -92,9 +87,6 @@ func (s *stint) land() error {
 	<-f.done
 	s.flights = append(s.flights[:0], s.flights[1:]...)
 	b.reset()
-	if len(b.arena) > batchBytes {
-		b = newBuffer(batchBytes, batchRecords)
-	}
 	s.buffers = append(append(s.buffers[:0], s.buffers[1:]...), b)
 	if f.err != nil {
 		return f.err

@@ -46,14 +46,16 @@ type reader struct {
 }
 
 func readerConfig(group string) confluent.ConfigMap {
+	const fetchBytes = 512 << 10
 	return confluent.ConfigMap{
 		"group.id":             group,
 		"auto.offset.reset":    "error",
 		"enable.partition.eof": true,
-		// The queue holds two batches. A fetch is small as it may unpack to fifty times its size.
-		"queued.max.messages.kbytes": 2 * batchBytes >> 10,
-		"queued.min.messages":        2 * batchRecords,
-		"fetch.max.bytes":            1 << 20,
+		// The queue holds one batch. A fetch is small as it may unpack to fifty times its size.
+		"queued.max.messages.kbytes": batchBytes >> 10,
+		"queued.min.messages":        batchRecords,
+		"fetch.max.bytes":            fetchBytes,
+		"message.max.bytes":          fetchBytes, // bounds only requests, but may not exceed a fetch
 		"fetch.queue.backoff.ms":     5,
 		"fetch.wait.max.ms":          100,
 	}
@@ -98,7 +100,7 @@ func (r *reader) fill(b *buffer, limit int, wait time.Duration) (full bool, err 
 	count, bytes, wanted := r.queue.take(wait, fresh, b.arena[b.used:])
 	if wanted > 0 && b.used+bytes == 0 && count == 0 {
 		b.arena = make([]byte, wanted)
-		return r.fill(b, limit, 0)
+		count, bytes, wanted = r.queue.take(0, fresh, b.arena)
 	}
 	for i := range fresh[:count] {
 		if err := r.advance(b, &fresh[i]); err != nil {

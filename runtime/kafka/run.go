@@ -56,11 +56,16 @@ var errDrained = errors.New("drained")
 func Run(ctx context.Context, s Settings, options Options) error {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Topics = slices.Compact(slices.Sorted(slices.Values(options.Topics)))
+	buffers, unmap, err := mapBuffers(maxFlights)
+	if err != nil {
+		return err
+	}
+	defer unmap()
 	m, err := newMember(s, options.Name, options.Log)
 	if err != nil {
 		return err
 	}
-	l := &loop{Options: options, settings: s, member: m}
+	l := &loop{Options: options, settings: s, member: m, buffers: buffers}
 	if err := l.join(ctx); err != nil {
 		go m.close()
 		return unlessStopped(ctx, err)

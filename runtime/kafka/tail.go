@@ -54,7 +54,7 @@ func read(ctx context.Context, s Settings, group string, log *slog.Logger, curso
 	}
 	defer r.close()
 
-	b := newBuffer(bytes, records)
+	b := newBuffer(make([]byte, bytes), records)
 	for len(ends) == 0 || slices.ContainsFunc(r.cursors, func(c cursor) bool { return c.position < ends[c.Partition] }) {
 		if err := ctx.Err(); err != nil {
 			return err
