@@ -1,13 +1,5 @@
 package data
 
-import (
-	"encoding/json"
-	"math"
-	"slices"
-	"strconv"
-	"time"
-)
-
 // Column holds one value a row in flat vectors, so that a batch costs a few
 // allocations however many records it has. A null keeps its place in them.
 type Column struct {
@@ -174,47 +166,4 @@ func (c *Column) Named(name string) *Column {
 	named := *c
 	named.Name = name
 	return &named
-}
-
-// JSON returns a row as a value that encoding/json can always write.
-func (c *Column) JSON(row int) any {
-	if c.Null[row] {
-		return nil
-	}
-	switch c.Type.Kind {
-	case Boolean:
-		return c.Ints[row] != 0
-	case Double:
-		return jsonFloat(c.Floats[row])
-	case Decimal:
-		if digits := c.BytesAt(row); json.Valid(digits) {
-			return json.Number(digits)
-		}
-		return string(c.BytesAt(row)) // NaN or an infinity
-	case Varchar:
-		return string(c.BytesAt(row))
-	case Bytes:
-		return append([]byte{}, c.BytesAt(row)...)
-	case Struct:
-		return json.RawMessage(slices.Clone(c.BytesAt(row)))
-	case Date:
-		return time.Unix(c.Ints[row]*secondsPerDay, 0).UTC().Format(time.DateOnly)
-	case Timestamp:
-		return time.UnixMicro(c.Ints[row]).UTC().Format(TimestampLayout)
-	case Array:
-		values := []any{}
-		for i, end := c.Bounds(row); i < end; i++ {
-			values = append(values, c.Elem.JSON(i))
-		}
-		return values
-	default:
-		return c.Ints[row]
-	}
-}
-
-func jsonFloat(v float64) any {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return strconv.FormatFloat(v, 'g', -1, 64)
-	}
-	return v
 }

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"encoding/json"
 	"math"
 	"strconv"
 	"time"
@@ -75,6 +74,3 @@ func (f *Frame) AppendJSON(buf []byte, row int) []byte {
 	}
 	return append(w.Buf, '}')
 }
-
-// RowJSON returns a row as AppendJSON writes it.
-func (f *Frame) RowJSON(row int) (json.RawMessage, error) { return f.AppendJSON(nil, row), nil }

@@ -3,6 +3,7 @@ package model_test
 import (
 	"context"
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -115,10 +116,8 @@ func (s subject) predict(rows [][]any, probabilities bool) model.Prediction {
 func values(column *data.Column) []any {
 	all := make([]any, column.Len())
 	for row := range all {
-		if all[row] = column.JSON(row); column.Type.Kind == data.Int || column.Type.Kind == data.BigInt {
-			if whole, ok := all[row].(int64); ok {
-				all[row] = float64(whole)
-			}
+		if err := json.Unmarshal(column.AppendJSON(nil, row), &all[row]); err != nil {
+			panic(err)
 		}
 	}
 	return all

@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"encoding/json"
 	"math"
 	"strconv"
 
@@ -25,12 +24,6 @@ func appendJSON(body []byte, column *data.Column, row int) []byte {
 			body = append(body, ".0"...)
 		}
 		return body
-	case data.Int, data.BigInt:
-		return strconv.AppendInt(body, column.Ints[row], 10)
-	case data.Boolean:
-		return strconv.AppendBool(body, column.Ints[row] != 0)
-	case data.Varchar:
-		return appendQuoted(body, column.BytesAt(row))
 	case data.Array:
 		body = append(body, '[')
 		for i, end := column.Bounds(row); i < end; i++ {
@@ -38,8 +31,7 @@ func appendJSON(body []byte, column *data.Column, row int) []byte {
 		}
 		return closeList(body, ']')
 	default:
-		value, _ := json.Marshal(column.JSON(row)) // which can always be written
-		return append(body, value...)
+		return column.AppendJSON(body, row)
 	}
 }
 

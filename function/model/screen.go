@@ -68,7 +68,7 @@ func (c valueCheck) run(column *data.Column, refuse func(row int, fault string))
 	}
 	low, high := bounds(c.element)
 	tooLarge := func(row int) {
-		refuse(row, fmt.Sprintf("is %v, beyond the range of %s; correct or scale the value", column.JSON(row), c.element))
+		refuse(row, fmt.Sprintf("is %s, beyond the range of %s; correct or scale the value", column.AppendJSON(nil, row), c.element))
 	}
 	for row, v := range column.Floats {
 		switch {

@@ -141,7 +141,7 @@ func withLength(buf []byte, at int) []byte {
 }
 
 func outOfRange(buf []byte, c *data.Column, row int, sqlType string) ([]byte, error) {
-	return buf, fmt.Errorf("column %s: %v is out of range for type %s; widen the column", c.Name, c.JSON(row), sqlType)
+	return buf, fmt.Errorf("column %s: %s is out of range for type %s; widen the column", c.Name, c.AppendJSON(nil, row), sqlType)
 }
 
 func appendBool(buf []byte, c *data.Column, row int) ([]byte, error) {

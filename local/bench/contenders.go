@@ -51,8 +51,8 @@ func tunedPython(processes int, env ...string) starter {
 func connect(tasks int) starter {
 	return func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
 		classpath, err := stack.Classpath(ctx, "org.apache.kafka:connect-runtime:4.1.2", "org.apache.kafka:connect-json:4.1.2",
-			"org.apache.kafka:connect-transforms:4.1.2", "io.debezium:debezium-connector-jdbc:3.6.0.Final",
-			"org.hibernate.orm:hibernate-c3p0:7.2.6.Final", "!org.hibernate:hibernate-agroal")
+			"org.apache.kafka:connect-transforms:4.1.2", "org.hibernate.orm:hibernate-c3p0:7.2.6.Final",
+			"!org.hibernate:hibernate-agroal", "io.debezium:debezium-connector-jdbc:3.6.0.Final")
 		if err != nil {
 			return nil, err
 		}

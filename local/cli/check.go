@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-ml/sluice/function/store"
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/kafka"
+	"github.com/sluice-ml/sluice/runtime/pubsub"
 	"github.com/sluice-ml/sluice/runtime/worker"
 )
 
@@ -94,7 +95,7 @@ func checkDatabase(ctx context.Context, app *config.App) (string, error) {
 // checkSource decodes a topic's first records.
 func (c *checkCmd) checkSource(ctx context.Context, app *config.App, source *pipeline.Source) (string, error) {
 	if source.PubSub {
-		return "", notChecked{errors.New("a subscription cannot be sampled without taking its messages")}
+		return "its subscription exists", pubsub.Check(ctx, c.Sources.PubSub, []*pipeline.Source{source})
 	}
 	decoder, err := decode.New(source, app.Registry)
 	if err != nil {

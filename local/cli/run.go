@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluice-ml/sluice/local/page"
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/metrics"
 	"github.com/sluice-ml/sluice/runtime/worker"
@@ -18,6 +19,7 @@ type runCmd struct {
 
 	Drain  bool   `env:"SLUICE_DRAIN" help:"Exit once caught up."`
 	Listen string `env:"SLUICE_LISTEN" placeholder:"HOST:PORT" help:"Serve /metrics, /healthz, /readyz and the read-only page here."`
+	Token  string `env:"SLUICE_TOKEN" placeholder:"SECRET" help:"Opens the page, which beyond loopback shows nothing without it."`
 }
 
 func (c *runCmd) Run(ctx context.Context) error {
@@ -26,6 +28,9 @@ func (c *runCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer app.Close()
+	if app.Store == nil {
+		return config.ErrNoDatabase
+	}
 
 	m := metrics.New()
 	if c.Listen != "" {
@@ -35,6 +40,7 @@ func (c *runCmd) Run(ctx context.Context) error {
 		}
 		mux := http.NewServeMux()
 		m.Register(mux)
+		page.Mount(ctx, mux, page.Options{View: page.Of(app), Metrics: m, Token: c.Token, Addr: listener.Addr()})
 		server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()

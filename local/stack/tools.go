@@ -53,15 +53,22 @@ func installUV(ctx context.Context) (string, error) {
 }
 
 // Classpath returns a Java class path of Maven artifacts, each written
-// group:artifact:version, and of what they need at run time.
+// group:artifact:version, and of what they need at run time. An entry
+// !group:artifact keeps that one out of what the entries after it need.
 func Classpath(ctx context.Context, artifacts ...string) (string, error) {
-	var dependencies strings.Builder
+	var dependencies, exclusions strings.Builder
 	for _, artifact := range artifacts {
+		if excluded, ok := strings.CutPrefix(artifact, "!"); ok {
+			group, name, _ := strings.Cut(excluded, ":")
+			fmt.Fprintf(&exclusions, "<exclusion><groupId>%s</groupId><artifactId>%s</artifactId></exclusion>", group, name)
+			continue
+		}
 		part := strings.Split(artifact, ":")
 		if len(part) != 3 {
 			return "", fmt.Errorf("artifact %q: write group:artifact:version", artifact)
 		}
-		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
+		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><exclusions>%s</exclusions></dependency>\n",
+			part[0], part[1], part[2], &exclusions)
 	}
 	dir, err := CacheDir("java", digest(artifacts...))
 	if err != nil {

@@ -100,8 +100,17 @@ func (r *recipe) build(ctx context.Context, settings Settings) (err error) {
 	if r.Pool != nil {
 		r.Store = store.New(r.Pool, r.Pipeline, store.Options{Name: settings.Name, Timeout: settings.Timeout, Guard: r.guard})
 	}
-	r.Function, err = function.New(r.Pipeline, r.Parts)
-	return err
+	if r.Function, err = function.New(r.Pipeline, r.Parts); err != nil {
+		return err
+	}
+	for name, opened := range r.Models {
+		if isFile := model.Files(opened) != nil; isFile {
+			if err := opened.Check(ctx, r.Function.Plan().Probabilities(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // SetUp readies the database for the pipeline now, and not with its first batch.

@@ -14,12 +14,14 @@ import (
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/kafka"
 	"github.com/sluice-ml/sluice/runtime/metrics"
+	"github.com/sluice-ml/sluice/runtime/pubsub"
 	"github.com/sluice-ml/sluice/runtime/retry"
 )
 
 // Settings say how to reach the sources.
 type Settings struct {
-	Kafka kafka.Settings `embed:""`
+	Kafka  kafka.Settings  `embed:""`
+	PubSub pubsub.Settings `embed:""`
 }
 
 // Options adjust one run.
@@ -59,6 +61,14 @@ func Run(ctx context.Context, app *config.App, settings Settings, options Option
 			return kafka.Run(ctx, settings.Kafka, kafka.Options{
 				Name: app.Name, Topics: topics, Handle: handle, Store: app.Store,
 				Drain: options.Drain, Ticks: ticks, Log: app.Log, Metrics: m,
+			})
+		})
+	}
+	if slices.ContainsFunc(app.Pipeline.Sources, func(s *pipeline.Source) bool { return s.PubSub }) {
+		sources.Go(func() error {
+			return pubsub.Run(ctx, settings.PubSub, pubsub.Options{
+				Sources: app.Pipeline.Sources, Handle: handle,
+				Drain: options.Drain, Ticks: ticks, Log: app.Log, SetReady: m.SetReady,
 			})
 		})
 	}
