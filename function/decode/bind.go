@@ -99,7 +99,10 @@ func (b *binder) find(t *tree, parent *value) (matched bool, err error) {
 		}
 		if rival := b.found[target]; !exact && rival != none && !bytes.Equal(t.at(rival).name, name) {
 			declared := b.targets[target].name
-			if t.member(parent, declared) != none {
+			if string(t.at(rival).name) == declared {
+				continue
+			}
+			if b.found[target] = t.member(parent, declared); b.found[target] != none {
 				continue
 			}
 			return false, fmt.Errorf("the fields %s and %s could both be %s: declare the one you mean, in double quotes",

@@ -3,6 +3,8 @@ package decode_test
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -17,22 +19,21 @@ import (
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
 )
 
-// addSeeds adds each seed and, for ordinary test runs, a fixed set of mutations.
 func addSeeds(f *testing.F, seeds ...string) {
 	f.Helper()
 	for _, seed := range seeds {
-		f.Add([]byte(seed), uint16(seededMutations))
-		f.Add([]byte(seed), uint16(0))
+		f.Add([]byte(seed))
 	}
 }
 
-// variants returns the input, then that many copies with a few bytes changed.
+// variants returns the input, then seeded copies with a few bytes changed.
 // They follow it in one batch, where its layout and envelope are known.
-func variants(input []byte, count uint16) [][]byte {
+func variants(input []byte) [][]byte {
 	const alphabet = "\"\\{}[],:.-+eE019 tfn\x00\x01\x02\x7f\x80\xff"
-	random := rand.New(rand.NewPCG(uint64(len(input)), uint64(count)))
-	if count != seededMutations {
-		count %= 4 // the fuzzer does better with many quick runs
+	random := rand.New(rand.NewPCG(uint64(len(input)), 0))
+	count := 2000
+	if flag.Lookup("test.fuzz").Value.String() != "" {
+		count = 2 // the fuzzer does better with many quick runs
 	}
 	all := [][]byte{input}
 	for range count {
@@ -48,8 +49,6 @@ func variants(input []byte, count uint16) [][]byte {
 	return all
 }
 
-const seededMutations = 2000
-
 func standard(input []byte) (parsed any, ok bool) {
 	decoder := json.NewDecoder(bytes.NewReader(input))
 	decoder.UseNumber()
@@ -62,9 +61,9 @@ func FuzzJSONAgainstTheStandardLibrary(f *testing.F) {
 	addSeeds(f,
 		`{"a":-1.5e+3,"b":"x\n\u00e9\ud83c\udf38","c":[true,false,null,0,[],{}],"d":{"e":10}}`,
 		" { \"a\" : [ 0.25 , \"\\\\\" ] ,\r\n\t\"a\\\"\" : -0 } ", `[1E2,"\ud800x\udc00\ud800\u0041"]`, `12`, `""`)
-	f.Fuzz(func(t *testing.T, input []byte, count uint16) {
+	f.Fuzz(func(t *testing.T, input []byte) {
 		var viewer *decode.Viewer
-		for i, text := range variants(input, count) {
+		for i, text := range variants(input) {
 			if i%32 == 0 { // before misses make it give up on layouts
 				viewer = decode.NewViewer(nil)
 				_, _ = viewer.JSON(t.Context(), &data.Record{Value: input})
@@ -87,11 +86,11 @@ func FuzzJSONAgainstTheStandardLibrary(f *testing.F) {
 
 // checkAlone wants a record's outcome to be the same after others as by itself.
 // Every outcome must also be a row that is valid JSON, or a reason that can be stored.
-func checkAlone(t *testing.T, shared subject, input []byte, count uint16) {
+func checkAlone(t *testing.T, shared subject, input []byte) {
 	t.Helper()
 	shared.TB = t
 	var records []data.Record
-	for _, value := range variants(input, count) {
+	for _, value := range variants(input) {
 		records = append(records, data.Record{Key: value[:min(len(value), 12)], Value: value})
 	}
 	for i, got := range shared.outcomes(records...) {
@@ -115,13 +114,13 @@ func FuzzJSON(f *testing.F) {
 		envelope(`{"field":"id","default":3},{"field":"note","name":"io.debezium.time.NanoTime"},`+
 			`{"field":"d","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}`, `{"note":1000,"d":"/2o="}`))
 	s := stream(f, everyColumn+", PRIMARY KEY (id)")
-	f.Fuzz(func(t *testing.T, input []byte, count uint16) { checkAlone(t, s, input, count) })
+	f.Fuzz(func(t *testing.T, input []byte) { checkAlone(t, s, input) })
 }
 
 func FuzzDelimited(f *testing.F) {
 	addSeeds(f, `1,2,6.1,-1.50,true,"a,""b""",AP8=,2024-03-01,"Fri 1 March 24 1:05:00.5 PM +09","[{""a"":1}]"`)
 	s := stream(f, everyColumn, delimited, "TIMESTAMP_FORMAT = 'E d MMM yy h:mm:ss[.S] a X'")
-	f.Fuzz(func(t *testing.T, input []byte, count uint16) { checkAlone(t, s, input, count) })
+	f.Fuzz(func(t *testing.T, input []byte) { checkAlone(t, s, input) })
 }
 
 // fuzzPayloads changes what follows a fixed head, so that the registry is asked once.
@@ -129,9 +128,9 @@ func fuzzPayloads(f *testing.F, server *registry.Server, columns, record string)
 	f.Helper()
 	addSeeds(f, record[5:])
 	s := open(f, declare(f, columns), server)
-	f.Fuzz(func(t *testing.T, input []byte, count uint16) {
+	f.Fuzz(func(t *testing.T, input []byte) {
 		var records []data.Record
-		for _, payload := range variants(input, count) {
+		for _, payload := range variants(input) {
 			records = append(records, data.Record{Value: append([]byte(record[:5]), payload...)})
 		}
 		s := subject{t, s.Decoder, s.source}
@@ -175,6 +174,8 @@ func TestTheWorstRecordsCostBoundedMemory(t *testing.T) {
 		{"v VARCHAR", "JSON", "[" + strings.Repeat("0,", size/2), "values"},
 		{"v VARCHAR", "DELIMITED", strings.Repeat(",", size), "values"},
 		{"v ARRAY<DECIMAL>", "JSON", `{"v":[` + strings.Repeat("1e999,", 400_000) + "0]}", "as text"},
+		{"v VARCHAR", "JSON", envelope(`{"field":"v","items":{"fields":[{"field":"a","default":"`+strings.Repeat("x", 1<<20)+`"}]}}`,
+			`{"v":[`+strings.Repeat("{},", 400_000)+"{}]}"), "default of field"},
 		{"v DECIMAL", "JSON", `{"v":{"scale":0,"value":"` + strings.Repeat("AAAA", size/5) + `"}}`, "digits"},
 	} {
 		s := stream(t, worst.columns, "VALUE_FORMAT = '"+worst.format+"'")
@@ -188,4 +189,17 @@ func TestTheWorstRecordsCostBoundedMemory(t *testing.T) {
 			t.Errorf("%.20s…: %d MiB allocated", worst.value, allocated)
 		}
 	}
+}
+
+// Each would take minutes, and so pass the test's time-out, if its work grew with the square of its size.
+func TestTheWorstRecordsCostLinearTime(t *testing.T) {
+	var fields, members strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&fields, `{"field":"a%d","default":1},`, i)
+		fmt.Fprintf(&members, `"b%d":1,`, i)
+	}
+	stream(t, "ab INT").expect(
+		"{"+strings.Repeat(`"AB":1,"Ab":2,`, 240_000)+`"ab":3}`, `{"ab":3}`,
+		envelope(fields.String()+`{"field":"ab","default":4}`, "{"+members.String()+`"c":1}`), `{"ab":4}`,
+	)
 }

@@ -183,9 +183,11 @@ func (s *shape) merge(other *shape) {
 	if s.each == nil {
 		s.each = other.each
 	}
-	for _, field := range other.fields {
-		if findField(s.fields, 0, field.name) < 0 {
-			s.fields = append(s.fields, field)
+	for _, name := range slices.Sorted(maps.Keys(other.fields)) {
+		var fallback []byte
+		if i := other.fields[name].fallback; i >= 0 {
+			fallback = other.defaults[i].json
 		}
+		s.addField(name, other.fields[name].shape, fallback)
 	}
 }

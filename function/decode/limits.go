@@ -24,4 +24,6 @@ var (
 	errTooLarge    = fmt.Errorf("the record is over %d MiB, which is the limit: split it", maxRecordBytes>>20)
 )
 
-func isLimit(err error) bool { return errors.Is(err, errTooDeep) || errors.Is(err, errTooMany) }
+func isLimit(err error) bool {
+	return errors.Is(err, errTooDeep) || errors.Is(err, errTooMany) || errors.Is(err, errOverWritten)
+}

@@ -21,6 +21,7 @@ type reader struct {
 	layouts             layouts
 	schemas             map[schemaID]lookup // what the registry has said in this batch
 	digits              [64]byte            // holds a number while it is converted
+	present             []bool              // which of an object's defaults are not needed
 	fixture             bool
 
 	// Of the current record:

@@ -1,29 +1,39 @@
 package decode
 
-import "slices"
+import "fmt"
 
 // shape is what a Connect schema or a JSON Schema knows that the JSON itself
 // does not show: logical types and defaults. A nil shape adds nothing.
 type shape struct {
-	meaning meaning
-	scale   int16
-	fields  []shapeField // only those that add something
-	each    *shape       // of an array's elements or a map's values
+	meaning  meaning
+	scale    int16
+	fields   map[string]shapeField // only those that add something
+	defaults []fieldDefault
+	each     *shape // of an array's elements or a map's values
 }
 
 type shapeField struct {
-	name     []byte
 	shape    *shape
-	fallback []byte // JSON that stands in when the field is missing
+	fallback int // its place in defaults, or -1
 }
 
+// fieldDefault is the JSON that stands in for a missing field.
+type fieldDefault struct{ name, json []byte }
+
+// addField keeps the first that is said of a name.
 func (s *shape) addField(name string, of *shape, fallback []byte) {
-	if string(fallback) == "null" {
-		fallback = nil
+	hasDefault := fallback != nil && string(fallback) != "null"
+	if _, known := s.fields[name]; known || of == nil && !hasDefault {
+		return
 	}
-	if of != nil || fallback != nil {
-		s.fields = append(s.fields, shapeField{[]byte(name), of, fallback})
+	field := shapeField{of, -1}
+	if hasDefault {
+		field.fallback, s.defaults = len(s.defaults), append(s.defaults, fieldDefault{[]byte(name), fallback})
 	}
+	if s.fields == nil {
+		s.fields = map[string]shapeField{}
+	}
+	s.fields[name] = field
 }
 
 // orNil drops a shape that adds nothing, which spares its records a walk.
@@ -47,55 +57,45 @@ func (r *reader) apply(s *shape, to ref, depth int) error {
 		v.meaning, v.scale = s.meaning, s.scale
 		return nil
 	}
-	if s.each != nil {
-		for m := v.first(); m != none; m = r.at(m).next {
-			if err := r.apply(s.each, m, depth+1); err != nil {
-				return err
-			}
-		}
-	}
-	if r.at(to).kind == object {
-		return r.applyFields(s.fields, to, depth+1)
-	}
-	return nil
-}
-
-func (r *reader) applyFields(fields []shapeField, to ref, depth int) error {
-	from := 0
-	seen := 0 // the fields before this one came in the schema's order
-	for m := r.at(to).first(); m != none && len(fields) > 0; m = r.at(m).next {
-		i := findField(fields, from, r.at(m).name)
-		if i < 0 {
-			continue
-		}
-		if from = i + 1; i == seen {
-			seen++
-		}
-		if err := r.apply(fields[i].shape, m, depth); err != nil {
+	if v.kind == object && s.defaults != nil {
+		if err := r.addDefaults(s, to, depth+1); err != nil {
 			return err
 		}
 	}
-	for _, field := range fields[seen:] {
-		if field.fallback == nil || r.member(r.at(to), string(field.name)) != none {
-			continue
+	for m := r.at(to).first(); m != none; m = r.at(m).next {
+		of := s.each
+		if field, ok := s.fields[string(r.at(m).name)]; ok {
+			of = field.shape
 		}
-		added := r.addTo(to, field.name)
-		if err := r.parseJSON(added, field.fallback); err != nil {
-			return err
-		}
-		if err := r.apply(field.shape, added, depth); err != nil {
+		if err := r.apply(of, m, depth+1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// findField looks first where a writer that follows the schema would be.
-func findField(fields []shapeField, expected int, name []byte) int {
-	if expected < len(fields) && string(fields[expected].name) == string(name) {
-		return expected
+func (r *reader) addDefaults(s *shape, to ref, depth int) error {
+	r.present = append(r.present[:0], make([]bool, len(s.defaults))...)
+	for m := r.at(to).first(); m != none; m = r.at(m).next {
+		if field, ok := s.fields[string(r.at(m).name)]; ok && field.fallback >= 0 {
+			r.present[field.fallback] = true
+		}
 	}
-	return slices.IndexFunc(fields, func(f shapeField) bool { return string(f.name) == string(name) })
+	for i, fallback := range s.defaults {
+		if r.present[i] {
+			continue
+		}
+		if r.written += len(fallback.json); r.written > maxWrittenBytes {
+			return fmt.Errorf("the default of field %s %w", quote(fallback.name), errOverWritten)
+		}
+		if err := r.room(depth); err != nil {
+			return err
+		}
+		if err := r.parseJSON(r.addTo(to, fallback.name), fallback.json); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // connectMeaning reads the name of a logical type of Kafka Connect or Debezium.

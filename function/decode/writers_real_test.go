@@ -28,7 +28,7 @@ func (w written) readUntil(t *testing.T, lines *bufio.Reader, last func(form str
 	t.Helper()
 	for {
 		text, err := lines.ReadBytes('\n')
-		if err == io.EOF && last == nil { //nolint:errorlint // never wrapped
+		if err == io.EOF && last == nil {
 			return
 		}
 		var line struct {
