@@ -50,7 +50,7 @@ func (t Token) IsName() bool { return t.Kind == Word || t.Kind == QuotedName }
 var ErrUnclosed = errors.New("is never closed")
 
 // MaxFileSize is the most bytes that Lex reads.
-const MaxFileSize = 4 << 20
+const MaxFileSize = 1 << 20
 
 // maxNameLength is where PostgreSQL would silently cut a name short.
 const maxNameLength = 63

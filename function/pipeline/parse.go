@@ -22,6 +22,7 @@ func Assemble(statements []Statement, lookup func(string) (string, bool)) (*Pipe
 	for _, statement := range statements {
 		p := &parser{tokens: statement.Tokens, lookup: lookup}
 		p.checkBrackets()
+		p.checkEnd()
 		p.checkName(statement, relations)
 		p.statement(statement, pipeline)
 		if !p.done() {
@@ -77,7 +78,7 @@ func (p *parser) statement(s Statement, pipeline *Pipeline) {
 	case CreateStreamAs, CreateTableAs, InsertSelect:
 		pipeline.Queries = append(pipeline.Queries, p.query(s))
 	case Plain, InsertValues:
-		p.plain()
+		p.at = len(p.tokens)
 		pipeline.DDL = append(pipeline.DDL, s)
 	case SelectOnly:
 		p.fail(s.Pos, "a SELECT alone stores nothing; begin it with INSERT INTO, CREATE STREAM … AS or CREATE TABLE … AS")
@@ -97,16 +98,14 @@ func (p *parser) statement(s Statement, pipeline *Pipeline) {
 	}
 }
 
-// plain catches a missing semicolon, which would hand the next statement to
-// PostgreSQL as well.
-func (p *parser) plain() {
+// checkEnd catches a missing semicolon, which would make two statements pass for one.
+func (p *parser) checkEnd() {
 	for _, start := range [][]string{{"create", "stream"}, {"create", "model"}, {"create", "table"}, {"insert", "into"}} {
-		if i := p.tokens.Find(start...); i > 0 && p.tokens.Find("atomic") < 0 {
-			p.at = i
+		if i := p.tokens[1:].Find(start...); i >= 0 && p.tokens.Find("atomic") < 0 {
+			p.at = 1 + i
 			p.unexpected("the end of the statement")
 		}
 	}
-	p.at = len(p.tokens)
 }
 
 // created reads CREATE and the words before a name, and then the name.

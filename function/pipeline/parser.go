@@ -167,7 +167,7 @@ func (p *parser) durationOf(pos Position, text string) time.Duration {
 	case amount > uint64(maxDuration/units[unit]):
 		p.fail(pos, "this is longer than the limit of %d DAYS; shorten it", maxDuration/day)
 	default:
-		return time.Duration(amount) * units[unit] //nolint:gosec // bounded just above
+		return time.Duration(amount) * units[unit]
 	}
 	return 0
 }
