@@ -200,7 +200,7 @@ func (b *builder) describeResult(ctx context.Context, a *aggregation, items []pi
 	}
 	from, inputs := b.from(append(slices.Clip(a.items), a.having)...)
 	b.scope.relations = own
-	sql := "SELECT " + b.renderAll(a.items) + from + "\nGROUP BY " + joinEach(grouping, ", ", func(_ int, s string) string { return s })
+	sql := "SELECT " + b.renderAll(a.items) + from + "\nGROUP BY " + commas(grouping)
 	if a.having != nil {
 		sql += "\nHAVING " + b.render(a.having)
 	}

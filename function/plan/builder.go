@@ -2,9 +2,12 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/pipeline"
@@ -61,7 +64,7 @@ func (p *Plan) newBuilder(tx *store.Tx) *builder {
 }
 
 func (b *builder) newSlot(typ data.Type, derive func(*rows) *data.Column) *slot {
-	s := &slot{id: len(b.slots), typ: typ, sqlType: sqlTypeOf(typ), derive: derive}
+	s := &slot{id: len(b.slots), typ: typ, sqlType: SQLType(typ), derive: derive}
 	b.slots[s.expr()[0].Value] = s
 	return s
 }
@@ -79,7 +82,18 @@ func (b *builder) note(format string, args ...any) {
 
 func (b *builder) step(run stepFunc) step { return step{pos: b.pos, reads: b.scope.node, run: run} }
 
-func (b *builder) addStep(run stepFunc) { b.program.steps = append(b.program.steps, b.step(run)) }
+// addStep adds a step that computes. PostgreSQL's errors there, which become the
+// reasons of dead letters, would not otherwise say which statement failed.
+func (b *builder) addStep(compute stepFunc) {
+	name := b.name
+	b.program.steps = append(b.program.steps, b.step(func(ctx context.Context, r *run, in *rows) error {
+		err := compute(ctx, r, in)
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+			refusal.Message = name + ": " + refusal.Message
+		}
+		return err
+	}))
+}
 
 // addWrite adds a step that runs after every query has read its tables.
 func (b *builder) addWrite(run stepFunc) { b.program.writes = append(b.program.writes, b.step(run)) }

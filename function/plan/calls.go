@@ -193,7 +193,7 @@ func (b *builder) inputs(ctx context.Context, m *pipeline.Model, args []pipeline
 		if s := b.slotOf(e); s != nil && converts(s.typ, m.Inputs[n].Type) {
 			return e
 		}
-		return cast(e, sqlTypeOf(m.Inputs[n].Type))
+		return cast(e, SQLType(m.Inputs[n].Type))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -75,9 +76,16 @@ func (c *clock) tick(batch *data.Batch, sources []*source) {
 		elapsed = 0
 	}
 	active := activePartitions(batch)
-	for _, s := range sources {
-		if len(s.Key) > 0 {
-			continue
+	streams := slices.DeleteFunc(slices.Clone(sources), func(s *source) bool { return len(s.Key) > 0 })
+	allSlept := !slices.ContainsFunc(streams, func(s *source) bool { return !s.time.read(c).idle })
+	for _, s := range streams {
+		// After a silence of all partitions, as in an outage upstream, each may have a
+		// backlog. The first to speak must not close windows on the others.
+		wakes := allSlept && len(active) > 0
+		if s.time.read(c).idle {
+			for p := range active {
+				wakes = wakes || slices.Contains(s.Topics, p.Topic)
+			}
 		}
 		// A long gap means that the pipeline was down, not that the topic was quiet.
 		passed := min(elapsed, max(s.IdleTimeout/2, minTick).Microseconds())
@@ -87,7 +95,7 @@ func (c *clock) tick(batch *data.Batch, sources []*source) {
 			switch {
 			case !known:
 				p.Newest = never
-			case isActive:
+			case isActive || wakes:
 				p.Quiet = 0
 			default:
 				p.Quiet += passed

@@ -176,6 +176,18 @@ func (a *aggregation) mergedPartials() []string {
 	})
 }
 
+// inIndexOrder sorts groups, so that neighbours in an index are written one after the other.
+func (a *aggregation) inIndexOrder(time string) string {
+	terms := each(a.keys, func(_ int, k groupKey) string { return k.bytewise(k.state) })
+	if a.window != nil && !a.window.isSession() {
+		terms = append([]string{time}, terms...)
+	}
+	if len(terms) == 0 {
+		return ""
+	}
+	return "\nORDER BY " + commas(terms)
+}
+
 func (a *aggregation) upsertGroups(reduced string) string {
 	own := []string{paramFixture}
 	if w := a.window; w != nil {
@@ -189,8 +201,8 @@ func (a *aggregation) upsertGroups(reduced string) string {
 	set := each(a.partials, func(i int, p partial) string {
 		return partialName(i) + " = " + p.combine("stored."+partialName(i), "excluded."+partialName(i))
 	})
-	return fmt.Sprintf("INSERT INTO %s AS stored\nSELECT %s FROM (\n%s) AS reduced\nON CONFLICT (%s) DO UPDATE SET %s",
-		a.groups, commas(own, a.stateKeys(), a.partialNames()), reduced, commas(a.identity()), commas(set))
+	return fmt.Sprintf("INSERT INTO %s AS stored\nSELECT %s FROM (\n%s) AS reduced%s\nON CONFLICT (%s) DO UPDATE SET %s",
+		a.groups, commas(own, a.stateKeys(), a.partialNames()), reduced, a.inIndexOrder("sluice_last"), commas(a.identity()), commas(set))
 }
 
 // mergeSessions takes out the sessions that new rows touch, and puts back what

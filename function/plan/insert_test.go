@@ -95,7 +95,7 @@ func TestAFailingRowSparesItsBatchInEveryTable(t *testing.T) {
 	r.expect("SELECT * FROM first", "2; 1")
 	r.expect("SELECT * FROM totals", "2")
 	r.expect("SELECT * FROM shares", "2|6|1; 2|6|2; 1|12|1")
-	r.expect(`SELECT "offset", reason FROM sluice.dead_letters`, "1|division by zero")
+	r.expect(`SELECT "offset", reason FROM sluice.dead_letters`, "1|shares: division by zero")
 }
 
 func TestTargetColumnsOfAnyType(t *testing.T) {

@@ -154,6 +154,9 @@ func (b *builder) joinState(ctx context.Context, j *streamJoin, q *pipeline.Quer
 		for _, c := range side.columns {
 			inherited := side == &j.left && pipeline.IsReserved(c.name) && mentions(b.downstream(q), "", c.name)
 			if inherited || c.name == pipeline.RowTime || mentions(b.used, side.alias, c.name) {
+				if c.typ.Kind == data.Array && c.typ.Elem.Kind == data.Array {
+					return q.Pos.Errorf("a join cannot keep %s, an array of arrays; select to_jsonb(%[1]s) in a derived stream, and join that", c.name)
+				}
 				side.stored = append(side.stored, c)
 			}
 		}

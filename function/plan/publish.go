@@ -167,8 +167,9 @@ func (b *builder) prepareWrites(ctx context.Context, a *aggregation, nulls bool)
 	}
 	names := columnNames(a.columns)
 	values := each(a.items, func(i int, e pipeline.Expr) string { return "(" + b.render(e) + ")::" + a.columns[i].slot.sqlType })
-	upsert, err := b.prepareTraced(ctx, fmt.Sprintf("INSERT INTO %s (%s)\nSELECT %s%s\nWHERE %s AND %s\nON CONFLICT %s %s",
-		a.target, quoteNames(names), commas(values), from, addressed, having, a.resultIndex(nulls), overwrite(names, a.resultKey())), quoteNames(names), nil)
+	upsert, err := b.prepareTraced(ctx, fmt.Sprintf("INSERT INTO %s (%s)\nSELECT %s%s\nWHERE %s AND %s%s\nON CONFLICT %s %s",
+		a.target, quoteNames(names), commas(values), from, addressed, having, a.inIndexOrder("sluice_start"),
+		a.resultIndex(nulls), overwrite(names, a.resultKey())), quoteNames(names), nil)
 	return append(writes, upsert), err
 }
 

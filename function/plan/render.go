@@ -113,7 +113,7 @@ func fromJSON(object, key string, t data.Type) string {
 		return fmt.Sprintf("(CASE WHEN %[1]s IS NOT NULL THEN ARRAY(SELECT %[2]s FROM generate_series(0, jsonb_array_length(%[1]s) - 1) AS %[3]s) END)",
 			value, fromJSON(value, "sluice_index", *t.Elem), "sluice_index")
 	default:
-		return "(" + text + "::" + sqlTypeOf(t) + ")"
+		return "(" + text + "::" + SQLType(t) + ")"
 	}
 }
 

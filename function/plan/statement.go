@@ -215,7 +215,7 @@ func (r *run) exec(ctx context.Context, requests ...request) ([]reply, error) {
 	}
 	for _, q := range requests {
 		values := [][]byte{
-			{0}, binary.BigEndian.AppendUint32(nil, uint32(q.rows.len()-1)), //nolint:gosec // -1 is meant for no rows
+			{0}, binary.BigEndian.AppendUint32(nil, uint32(q.rows.len()-1)),
 			timeParameter(q.from), timeParameter(q.to), tidParameter(q.addresses),
 		}
 		if r.part.Batch.Fixture {

@@ -113,6 +113,17 @@ func TestDowntimeIsNotIdleness(t *testing.T) {
 	r.expect(readTens, "11:00|5")
 }
 
+func TestAStreamThatWakesWaitsForAllItsPartitions(t *testing.T) {
+	r := newRig(t, strings.Replace(events, "= 1", "= 2", 1)+tens)
+	r.send("events", at("10:01", "a", 1))
+	r.silence("events", "events-0", 120)
+	r.silence("events", "events-1", 120)
+	r.handle(data.Event{})
+	r.send("events", at("11:01", "a", 2), at("12:01", "a", 4))
+	r.handle(data.Event{Records: r.records("events", 1, at("11:02", "a", 8), at("12:02", "a", 16))})
+	r.expect(readTens, "10:00|1; 11:00|10")
+}
+
 func TestUnknownPartitionsAreAwaitedOnce(t *testing.T) {
 	r := newRig(t, strings.Replace(events, ", PARTITIONS = 1", "", 1)+tens)
 	r.send("events", at("11:01", "a", 1), at("12:01", "a", 2))
@@ -207,7 +218,7 @@ func TestAUsersAggregateSeesRowsInEventOrder(t *testing.T) {
 	r.send("events", at("11:03", "c", 3), at("11:01", "a", 1), at("11:04", "bad", 0))
 	r.send("events", at("11:02", "b", 2), at("11:05", "skip", 0))
 	r.expect("SELECT digits, keys FROM spelled", "1230|a-b-c")
-	r.expect(`SELECT "offset", reason FROM sluice.dead_letters`, "2|division by zero")
+	r.expect(`SELECT "offset", reason FROM sluice.dead_letters`, "2|spelled: division by zero")
 }
 
 func TestAFailingGroupStopsThePipelineAndIsNamed(t *testing.T) {

@@ -26,10 +26,10 @@ const (
 	epochMicros = epochDays * 24 * 60 * 60 * 1e6
 )
 
-// sqlTypeOf names the PostgreSQL type that holds a declared type.
-func sqlTypeOf(t data.Type) string {
+// SQLType names the PostgreSQL type that holds a declared type.
+func SQLType(t data.Type) string {
 	if t.Kind == data.Array {
-		return sqlTypeOf(*t.Elem) + "[]"
+		return SQLType(*t.Elem) + "[]"
 	}
 	return [...]string{
 		data.Boolean: "boolean", data.Int: "integer", data.BigInt: "bigint", data.Double: "double precision",
@@ -80,8 +80,6 @@ func typeOf(oid uint32) (_ data.Type, inBinary bool) {
 var errDimensions = errors.New("an expression gave an array of several dimensions; wrap it in to_jsonb()")
 
 // appendValue adds a value that PostgreSQL sent in the form that typeOf asks for.
-//
-//nolint:gosec // the conversions restore the signs of two's complement values
 func appendValue(c *data.Column, value []byte) error {
 	switch kind := c.Type.Kind; {
 	case value == nil:
@@ -138,7 +136,7 @@ func shift(t, by int64) int64 {
 }
 
 func timeParameter(t int64) []byte {
-	return binary.BigEndian.AppendUint64(nil, uint64(shift(t, -epochMicros))) //nolint:gosec // two's complement
+	return binary.BigEndian.AppendUint64(nil, uint64(shift(t, -epochMicros)))
 }
 
 // arrayParameter sends a column as one array. An array cannot hold arrays of
@@ -164,7 +162,7 @@ func arrayParameter(c *data.Column) (oid uint32, value []byte, err error) {
 func tidParameter(addresses [][]byte) []byte {
 	var value []byte
 	for _, word := range []int{1, 0, pgtype.TIDOID, len(addresses), 1} { // dimensions, flags, type, length, lower bound
-		value = binary.BigEndian.AppendUint32(value, uint32(word)) //nolint:gosec // none is negative
+		value = binary.BigEndian.AppendUint32(value, uint32(word))
 	}
 	for _, address := range addresses {
 		value = append(append(value, 0, 0, 0, 6), address...)
