@@ -43,12 +43,14 @@ func TestAnswers(t *testing.T) {
  a\n\x1b[2J\u202e |             NULL
 2 rows
 `},
-		"live rows are not held": {answer: head + `, "live": true} {"row": ["a", 1]} {"warning": "bad\u0007"} {"row": ["b", 2]}`, want: `
+		"live rows are not held": {answer: head + `, "live": true} {"row": ["a", 1]} {"warning": "bad\u0007"} {"row": ["b", 2000000]}`, want: `
  word         |      n
 --------------+--------
  a            |      1
 Warning: bad\a
- b            |      2
+ word         |       n
+--------------+---------
+ b            | 2000000
 `},
 		"JSON": {printer: console.Printer{JSON: true}, answer: head + `}` + rows, want: `
 {"word":"東京","n":9007199254740993}

@@ -67,6 +67,11 @@ func Prompt(ctx context.Context, client *Client, printer *Printer, history strin
 		_, _ = s.editor.ReadHistory(bytes.NewReader(kept)) // it keeps the lines before a damaged one
 	}
 
+	// A Ctrl-C that falls between a query and the next prompt must not end the process.
+	stray := make(chan os.Signal, 1)
+	signal.Notify(stray, os.Interrupt)
+	defer signal.Stop(stray)
+
 	left := make(chan error, 1)
 	go func() { left <- s.loop(ctx) }()
 	select {

@@ -18,7 +18,8 @@ const (
 	widestColumn = 80
 )
 
-// table aligns rows. A live one prints each at once, and widens when it must.
+// table aligns rows. A live one prints each at once. When a column has to widen,
+// the heading is printed again.
 type table struct {
 	out     io.Writer
 	live    bool
@@ -63,8 +64,8 @@ func (t *table) add(row []json.RawMessage) error {
 	cells := make([]string, len(row))
 	for i, value := range row {
 		cells[i] = printable(cellText(value), "")
-		if width := runewidth.StringWidth(cells[i]); width <= widestColumn {
-			t.widths[i] = max(t.widths[i], width)
+		if width := runewidth.StringWidth(cells[i]); width > t.widths[i] && width <= widestColumn {
+			t.widths[i], t.headed = width, false
 		}
 	}
 	t.held = append(t.held, cells)

@@ -52,14 +52,19 @@ func (c catalog) fence(ctx context.Context, tx *store.Tx) error {
 func (c catalog) save(ctx context.Context, tx *store.Tx, next catalog) error {
 	tx.Defer("UPDATE sluice.catalogs SET pipeline = $2, version = $3, statements = $4 WHERE name = $1",
 		c.name, next.pipeline, next.version, next.statements.texts())
-	// While a change waits for a lock, batches wait behind it.
-	if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '3s'"); err != nil {
-		return err
-	}
 	if _, err := tx.Exec(ctx, "INSERT INTO sluice.catalogs VALUES ($1, $1, 0, '{}') ON CONFLICT DO NOTHING", c.name); err != nil {
 		return err
 	}
-	return c.lockCurrent(ctx, tx, "pg_advisory_xact_lock", "version = $2 AND statements = $3", c.version, c.statements.texts())
+	// Batches wait behind a change, so it gives up on those under way in the end.
+	if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '10s'"); err != nil {
+		return err
+	}
+	if err := c.lockCurrent(ctx, tx, "pg_advisory_xact_lock", "version = $2 AND statements = $3", c.version, c.statements.texts()); err != nil {
+		return err
+	}
+	// It gives up on a table's readers as soon as autovacuum has had its second to yield.
+	_, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '1500ms'")
+	return err
 }
 
 func (c catalog) lockCurrent(ctx context.Context, tx *store.Tx, lock, unchanged string, args ...any) error {

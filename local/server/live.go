@@ -72,7 +72,13 @@ func readsTopic(kept script, statement pipeline.Statement) (bool, error) {
 	if !ok && emit >= 0 {
 		return false, tokens[emit].Pos.Errorf("EMIT needs a stream after FROM, and SHOW STREAMS lists them; a table is read without it")
 	}
-	return ok && (emit >= 0 || !isStored(stream)), nil
+	topic := ok && (emit >= 0 || !isStored(stream))
+	for i, token := range tokens {
+		if !topic && token.Is("predict", "predict_proba", "model_version") && kept.find(spelled(tokens.At(i+2).Value), "model") >= 0 {
+			return false, token.Pos.Errorf("a model scores records, not a table's rows; SELECT from a stream, with EMIT CHANGES if it is stored")
+		}
+	}
+	return topic, nil
 }
 
 func (s *Server) selectFrom(ctx context.Context, c catalog, statement pipeline.Statement, from string, out *answer) error {

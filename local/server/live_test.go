@@ -57,6 +57,7 @@ func TestLiveQueriesScoreAndKeepNothing(t *testing.T) {
 	if got := n.do("SELECT PREDICT(iris, sepal_length => sepal_length * 1) FROM iris_data"); got[len(got)-1] != "9 rows" {
 		t.Errorf("without EMIT CHANGES, to the end: %q", got)
 	}
+	n.refuses("SELECT PREDICT(iris) FROM names", "a model scores records")
 	n.refuses("SELECT nextval('counter') AS id FROM numbers", "read-only")
 
 	const kept = "SELECT (SELECT count(*) FROM sluice.partitions) + (SELECT count(*) FROM sluice.dead_letters) + (SELECT count(*) FROM sluice.made_tables)"
@@ -102,6 +103,7 @@ func TestClientsThatReadNothingHoldNothingUp(t *testing.T) {
 		}
 	}
 	w.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'ClientWrite'", "3")
+	n.refuses("DROP QUERY iris_prediction; DROP TABLE iris_prediction", "nothing was changed, as a long batch or query holds a lock")
 	n.do("CREATE STREAM copy WITH (STORE = true) AS SELECT timestamp FROM iris_data")
 	w.flowers(200, 400)
 	w.await("SELECT count(*) FROM copy", "200")

@@ -157,3 +157,30 @@ func TestTheFileSeedsOnlyAnEmptyServer(t *testing.T) {
 	must(t, n.server.Seed(t.Context(), true))
 	n.expect("SHOW QUERIES", "(query VARCHAR, writes VARCHAR, reads VARCHAR, state VARCHAR)", "0 rows")
 }
+
+func TestWindowsKeepTheirStateThroughOtherChanges(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	n := w.serve()
+	const sums = "CREATE TABLE sums AS SELECT sum(n) AS total FROM events WINDOW TUMBLING (SIZE 1 HOUR)"
+	add := func(value int) {
+		n.do("INSERT INTO events VALUES ('2024-03-01 11:00:00', " + strconv.Itoa(value) + ")")
+	}
+	n.do("CREATE STREAM events (at TIMESTAMP, n INT) WITH (KAFKA_TOPIC = 'numbers', TIMESTAMP = 'at');" + sums)
+	add(1)
+	w.await("SELECT total FROM sums", "1")
+	n.do(`CREATE TABLE counts AS SELECT count(*) FROM events WINDOW TUMBLING (SIZE 1 MINUTE);
+		CREATE TABLE users (id INT PRIMARY KEY, name VARCHAR) WITH (KAFKA_TOPIC = 'users', PARTITIONS = 2);
+		INSERT INTO users VALUES (1, 'old'), (1, 'new')`)
+	add(10)
+	w.await("SELECT (total, count, name) FROM sums, counts, users", "(11,1,new)")
+	n.expect("SELECT n, name FROM events JOIN users ON id = n", "(n INT, name VARCHAR)", `[1,"new"]`, "1 row")
+	n.do("DROP TABLE counts; DROP TABLE users")
+	add(100)
+	w.await("SELECT total FROM sums", "111")
+
+	n.refuses(strings.NewReplacer("CREATE", "CREATE OR REPLACE", "sum(n)", "max(n)").Replace(sums), "has changed since its rows were stored")
+	n.do("DROP TABLE sums;" + sums)
+	add(1000)
+	w.await("SELECT total FROM sums", "1000")
+}

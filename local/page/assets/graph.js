@@ -1,6 +1,6 @@
 import { empty, svg } from "./dom.js";
 
-const boxHeight = 46, rowStep = 62, columnGap = 64, padding = 14, longest = 30;
+const boxHeight = 46, rowStep = 62, columnGap = 56, padding = 14, longest = 30;
 
 const clip = (text) => (text.length > longest ? `${text.slice(0, longest - 1)}…` : text);
 const boxWidth = (node) => 2 * padding + Math.max(clip(node.name).length * 7.6, clip(node.detail).length * 6);
@@ -70,7 +70,10 @@ const box = ({ node, x, y, width }) =>
 export function graph({ nodes, edges }) {
   if (nodes.length === 0) return empty("There are no statements yet. Begin with CREATE STREAM.");
   const layout = layers(nodes, edges);
-  const size = arrange(layout);
+  const { width, height } = arrange(layout);
   const boxes = layout.columns.flat().filter(({ node }) => node).map(box);
-  return svg("svg", { ...size, role: "img", "aria-label": "The pipeline" }, ...layout.routes.flatMap(edge), ...boxes);
+  const picture = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The pipeline" },
+    ...layout.routes.flatMap(edge), ...boxes);
+  picture.style.minWidth = `${0.8 * width}px`; // any smaller could not be read, so it scrolls
+  return picture;
 }
