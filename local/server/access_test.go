@@ -35,7 +35,7 @@ func TestStatusesAndTheToken(t *testing.T) {
 		text                       string
 	}{
 		{"POST", "/sql", token, one, 200, `{"columns":[{"name":"one","type":"INT"}]}` + "\n" + `{"row":[1]}` + "\n" + `{"done":"1 row"}` + "\n"},
-		{"POST", "/sql", token, `{"sql": "SELECT 1; SELECT 1/0; SELECT 2"}`, 200, `{"error":"ERROR: division by zero`},
+		{"POST", "/sql", token, `{"sql": "SELECT 1; SELECT 1/0; SELECT 2"}`, 200, `{"error":"sql:1:11: ERROR: division by zero`},
 		{"POST", "/sql", token, `{"sql": "SELECT nothing"}`, 400, `{"error":`},
 		{"POST", "/sql", token, `{"ksql": "SELECT 1"}`, 400, "unknown field"},
 		{"POST", "/sql", token, `{"sql": "", "from": "then"}`, 400, "earliest"},

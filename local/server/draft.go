@@ -199,7 +199,7 @@ func concerns(s pipeline.Statement, table string) bool {
 		name, _, ok := nameAt(tokens[i+1:])
 		if tokens[i].Is("column") && tokens.At(i-1).Is("on") && name.Schema != "" {
 			name = pipeline.Name{Name: name.Schema}
-		} else if !tokens[i].Is("on", "table", "into", "only") && !(tokens[i].Is("exists") && tokens.At(i-2).Is("table")) {
+		} else if !tokens[i].Is("on", "table", "into", "only") && !tokens[max(0, i-2):].HasPrefix("table", "if", "exists") {
 			continue
 		}
 		if ok && name.String() == table {

@@ -173,6 +173,9 @@ func (s *Server) execute(ctx context.Context, request wire.Request, out *answer)
 			err = s.change(ctx, statements[:n], out)
 		} else {
 			err = s.ask(ctx, statements[0], &request.From, out)
+			if _, refused := errors.AsType[*pgconn.PgError](err); refused && !data.IsPermanent(err) {
+				err = fmt.Errorf("%s: %w", statements[0].Pos, err) // PostgreSQL cannot know which of a script's it was
+			}
 		}
 		statements = statements[max(n, 1):]
 	}
