@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice-ml/sluice/local/stack/registry"
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
 	"github.com/sluice-ml/sluice/local/testkit"
 )
@@ -170,7 +171,7 @@ func TestAnInterruptEndsProduceAfterWhatWasTyped(t *testing.T) {
 	_, err = keyboard.WriteString("hello\nhalf a li")
 	must(t, err)
 	sh.prints("consume -t t -n 1", "hello\n")
-	producer.Signal(syscall.SIGINT)
+	must(t, producer.Signal(syscall.SIGINT))
 	if err := producer.Wait(); err == nil || !strings.Contains(sh.read("said"), "interrupted") {
 		t.Errorf("got %v, %q", err, sh.read("said"))
 	}
@@ -184,7 +185,7 @@ func TestFromLatestUntilInterrupted(t *testing.T) {
 	consumer := sh.background("consume -t t --from latest", "out")
 	sh.feed("new\n", "produce -t t")
 	testkit.Eventually(t, "the new record", func() bool { return sh.read("out") != "" })
-	consumer.Signal(syscall.SIGINT)
+	must(t, consumer.Signal(syscall.SIGINT))
 	if err := consumer.Wait(); err != nil || sh.read("out") != "new\n" || !strings.Contains(sh.read("out.err"), "1 record in ") {
 		t.Errorf("got %v, %q, %q", err, sh.read("out"), sh.read("out.err"))
 	}
@@ -243,4 +244,71 @@ func TestValuesThatAreNotLines(t *testing.T) {
 		t.Errorf("decoded: %q, %q, %v", out, said, err)
 	}
 	sh.prints("consume -t t -e --group g", "\xff\n") // the record that failed was not committed
+}
+
+func TestMembersOfAGroupShareATopic(t *testing.T) {
+	t.Parallel()
+	for _, strategy := range []string{"range", "cooperative-sticky"} {
+		t.Run(strategy, func(t *testing.T) {
+			t.Parallel()
+			sh := onKafka(t, testkit.Broker(t, kfake.SeedTopics(4, "t")))
+			join := "consume -t t --group g -X heartbeat.interval.ms=100 -X partition.assignment.strategy=" + strategy
+			send := func(from, to int) {
+				keyed := ""
+				for line := range strings.Lines(lines(from, to)) {
+					keyed += line[:4] + "=" + line
+				}
+				sh.feed(keyed, "produce -t t --key-separator =")
+			}
+			arrive := func(count int) {
+				testkit.Eventually(t, "the records", func() bool { return strings.Count(sh.read("first")+sh.read("second"), "\n") >= count })
+			}
+			first := sh.background(join, "first")
+			send(0, 100)
+			second := sh.background(join, "second")
+			for sent := 100; ; sent += 100 {
+				send(sent, sent+100)
+				arrive(sent + 100)
+				if sh.read("second") == "" { // its partitions are still being handed over
+					continue
+				}
+				must(t, first.Stop(syscall.SIGINT))
+				send(sent+100, sent+200)
+				arrive(sent + 200)
+				must(t, second.Stop(syscall.SIGINT))
+				if got := sorted(sh.read("first") + sh.read("second")); got != lines(0, sent+200) {
+					t.Errorf("%d lines for %d records\n%s%s", strings.Count(got, "\n"), sent+200, sh.read("first.err"), sh.read("second.err"))
+				}
+				return
+			}
+		})
+	}
+}
+
+func TestBothCommandsSignIn(t *testing.T) {
+	t.Parallel()
+	const password = "pass-0f-the-test"
+	sh := onKafka(t, testkit.Broker(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "scorer", password)))
+	sh.env = append(sh.env, "SLUICE_KAFKA_SASL=PLAIN", "SLUICE_KAFKA_USERNAME=scorer", "SLUICE_KAFKA_PASSWORD="+password)
+	sh.feed("x\n", "produce -t t --create")
+	sh.prints("consume -t t -e", "x\n")
+	sh.prints("consume -t t -e --group g", "x\n")
+	if _, said, err := sh.try("y\n", "produce -t t --kafka-username typo --timeout 1s"); err == nil || !strings.Contains(said, "security settings") || strings.Contains(said, password) {
+		t.Errorf("with the wrong user: %v, %s", err, said)
+	}
+}
+
+func TestDecodeThroughARegistry(t *testing.T) {
+	t.Parallel()
+	schemas := registry.Start()
+	defer schemas.Close()
+	brokers := testkit.Broker(t, kfake.SeedTopics(1, "t"))
+	for _, format := range schemas.Iris()[:3] { // Avro, Protobuf and JSON Schema
+		must(t, tutorial.ProduceValues(t.Context(), brokers, "t", 0, 1, format.Record))
+	}
+	sh := onKafka(t, brokers)
+	sh.fails("", "consume -t t -e --decode", "offset 0 of t-0", "egistry")
+	if out, _ := sh.feed("", "consume -t t -e --decode --schema-registry "+schemas.URL); strings.Count(out, `"sepal_length":5.1,`) != 3 {
+		t.Errorf("got %s", out)
+	}
 }

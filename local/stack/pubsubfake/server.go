@@ -31,6 +31,7 @@ type Server struct {
 	addr       string
 	subscriber *subscriber
 	skew       atomic.Int64
+	counting   sync.Mutex
 	close      sync.Once
 }
 
@@ -100,24 +101,31 @@ func (s *Server) Publish(topic string, messages ...Message) ([]string, error) {
 
 // Unacknowledged counts the messages that no subscriber has acknowledged.
 func (s *Server) Unacknowledged() int {
-	count := 0
-	for _, m := range s.pstest.Messages() {
-		if m.Acks == 0 {
-			count++
-		}
-	}
-	return count
+	unacknowledged, _ := s.count()
+	return unacknowledged
 }
 
 // Deliveries counts the times that a message was handed to a subscriber.
 func (s *Server) Deliveries() int {
-	count := 0
+	_, deliveries := s.count()
+	return deliveries
+}
+
+func (s *Server) count() (unacknowledged, deliveries int) {
+	s.counting.Lock() // Messages writes to what it returns
+	defer s.counting.Unlock()
 	for _, m := range s.pstest.Messages() {
-		count += m.Deliveries
+		if deliveries += m.Deliveries; m.Acks == 0 {
+			unacknowledged++
+		}
 	}
-	return count
+	return unacknowledged, deliveries
 }
 
 // ExpireLeases moves the server's clock past a ten-second lease, so that what
 // a killed subscriber held comes again at once.
 func (s *Server) ExpireLeases() { s.skew.Add(int64(11 * time.Second)) }
+
+// LoseAcknowledgements makes the server forget those that come, so that their
+// messages are delivered again, as the service's sometimes are.
+func (s *Server) LoseAcknowledgements(lose bool) { s.subscriber.losing.Store(lose) }

@@ -26,6 +26,7 @@ type subscriber struct {
 	*pstest.GServer
 
 	acknowledged atomic.Int64
+	losing       atomic.Bool
 
 	mu   sync.Mutex
 	held map[string]*stream // by ack id
@@ -36,6 +37,9 @@ type stream struct{ held atomic.Int64 }
 func (s *subscriber) Acknowledge(ctx context.Context, request *pubsubpb.AcknowledgeRequest) (*emptypb.Empty, error) {
 	defer s.acknowledged.Add(int64(len(request.GetAckIds())))
 	defer s.release(request.GetAckIds())
+	if s.losing.Load() {
+		return new(emptypb.Empty), nil
+	}
 	return s.GServer.Acknowledge(ctx, request)
 }
 
