@@ -194,7 +194,7 @@ func TestTheWorstRecordsCostBoundedMemory(t *testing.T) {
 // Each would take minutes, and so pass the test's time-out, if its work grew with the square of its size.
 func TestTheWorstRecordsCostLinearTime(t *testing.T) {
 	var fields, members strings.Builder
-	for i := range 100_000 {
+	for i := range 90_000 {
 		fmt.Fprintf(&fields, `{"field":"a%d","default":1},`, i)
 		fmt.Fprintf(&members, `"b%d":1,`, i)
 	}

@@ -91,6 +91,7 @@ func TestOtherTimes(t *testing.T) {
 	expect(t, write(t, none, field("phone", 1709290800)...), "phone BIGINT")
 	expect(t, write(t, none, field("card", "1709290800123")...), "card VARCHAR")
 	expect(t, write(t, none, field("time", 35)...), "time BIGINT")
+	expect(t, write(t, none, field("at", "1 March 2024 11:00")...), "at TIMESTAMP", "'d MMM yyyy[")
 	expect(t, write(t, none, field("born", "1969-07-20")...), "born DATE")
 	expect(t, write(t, none, field("at", "03/04/2024 11:00", "13/04/2024 11:00")...), "at TIMESTAMP", "'d/M/yyyy[ H:mm[:ss]]'")
 	expect(t, write(t, none, field("at", "03/04/2024 11:00")...), "at VARCHAR", cannotTell)
@@ -137,6 +138,8 @@ func TestModelInputs(t *testing.T) {
 	expect(t, write(t, with(model.Signature{Features: 2}), record), "MODEL m ( b DOUBLE, a DOUBLE )", "a guess")
 	expect(t, write(t, with(model.Signature{Features: 3}), record), "MODEL m ( xs ARRAY<DOUBLE> )")
 	expect(t, write(t, with(model.Signature{Features: 2}, "A", "id"), record), "MODEL m ( a DOUBLE, id DOUBLE )", "not a guess")
+	expect(t, write(t, with(model.Signature{Features: 2}), record, `{"id":2,"b":"1","a":"n/a"}`), "MODEL m ( b DOUBLE, a DOUBLE )", `holds "n/a"`)
+	expect(t, write(t, with(model.Signature{Features: 4}), record), "error: ", "--features") // not by taking id and label
 	expect(t, write(t, with(model.Signature{Features: 7}), record), "error: ", "takes 7 numbers", "--features")
 	expect(t, write(t, with(model.Signature{Features: 2}, "a"), record), "error: ", "the model takes 2")
 	expect(t, write(t, with(model.Signature{Features: 2}, "a", "c"), record), "error: ", `"c"`)

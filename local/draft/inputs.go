@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/sluice-ml/sluice/function/data"
-	"github.com/sluice-ml/sluice/function/decode"
 )
 
 // input is one of the model's inputs, and the column that feeds it.
@@ -136,28 +135,34 @@ func (d *drafter) bindInOrder(chosen []*column) error {
 	return nil
 }
 
-var notFeature = regexp.MustCompile(`(?i)(^|_)(id|index|key|label|target|class|y)$|^__|^unnamed`)
+var notFeature = regexp.MustCompile(`(?i)(^|_)(id|index|key|label|target|class|prediction)$|^y$|^__|^unnamed`)
 
-// guessFeatures returns the widest plausible set of columns that has as many numbers as the model takes.
+// guessFeatures returns columns that have as many numbers as the model takes. It never makes up the count with an id or a label.
 func (d *drafter) guessFeatures() []*column {
-	numeric := func(c *column) bool {
-		quoted := c.Type.Kind == data.Varchar && slices.ContainsFunc(c.values, func(v decode.Value) bool { return fraction.MatchString(v.Text) }) &&
-			!slices.ContainsFunc(c.values, func(v decode.Value) bool { return !isNumber(cell("", v.Text)) })
-		return isNumeric(c.Type.Kind) || quoted
-	}
 	plausible := func(c *column) bool { return !notFeature.MatchString(c.Name) }
 	for _, test := range []func(*column) bool{
-		func(c *column) bool { return numeric(c) && plausible(c) },
+		func(c *column) bool { return measures(c) && plausible(c) },
 		func(c *column) bool { return c.Type.Kind == data.Array && isNumeric(c.Type.Elem.Kind) },
-		func(c *column) bool { return (numeric(c) || c.Type.Kind == data.Boolean) && plausible(c) },
-		func(c *column) bool { return numeric(c) && c.Type.Kind != data.BigInt },
-		numeric,
+		func(c *column) bool { return (measures(c) || c.Type.Kind == data.Boolean) && plausible(c) },
+		func(c *column) bool { return measures(c) && plausible(c) && c.Type.Kind != data.BigInt },
 	} {
 		if some := d.columnsWhere(test); some != nil && (d.Signature.Features <= 0 || width(some) == d.Signature.Features) {
 			return some
 		}
 	}
 	return nil
+}
+
+// measures reports whether a column holds numbers, even if they are in quotes or a few are "n/a".
+func measures(c *column) bool {
+	numbers, onlyDigits := 0, true // digits in quotes may be a code
+	for _, v := range c.values {
+		if isNumber(cell("", v.Text)) {
+			numbers++
+		}
+		onlyDigits = onlyDigits && !isNumber(v) && !fraction.MatchString(v.Text)
+	}
+	return isNumeric(c.Type.Kind) || c.Type.Kind == data.Varchar && !onlyDigits && 2*numbers >= len(c.values)
 }
 
 func (d *drafter) columnsWhere(test func(*column) bool) (some []*column) {

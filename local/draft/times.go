@@ -122,7 +122,7 @@ func (d *drafter) asTime(ctx context.Context, c *column) (timeColumn, bool) {
 		return t, true
 	}
 	var fitting []string
-	for _, date := range []string{"d/M/yyyy", "M/d/yyyy", "d-M-yyyy", "M-d-yyyy", "d.M.yyyy"} {
+	for _, date := range []string{"d/M/yyyy", "M/d/yyyy", "d-M-yyyy", "M-d-yyyy", "d.M.yyyy", "d MMM yyyy", "d-MMM-yyyy", "MMM d, yyyy"} {
 		// One value such as 13/04 settles the order, so here every value must fit.
 		if format := date + "[ H:mm[:ss]]"; len(readTimes(ctx, c, format, true)) == len(c.values) {
 			fitting = append(fitting, format)
