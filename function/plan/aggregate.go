@@ -195,8 +195,10 @@ func (b *builder) describeResult(ctx context.Context, a *aggregation, items []pi
 	for _, item := range items {
 		a.items = append(a.items, item.Expr)
 	}
-	for _, k := range a.keys {
-		grouping = append(grouping, b.render(k.expr))
+	places := make([]int, len(a.keys))
+	for i, k := range a.keys {
+		places[i] = slices.IndexFunc(a.items, func(e pipeline.Expr) bool { return b.same(e, k.expr) })
+		grouping = append(grouping, strconv.Itoa(places[i]+1))
 	}
 	from, inputs := b.from(append(slices.Clip(a.items), a.having)...)
 	b.scope.relations = own
@@ -214,8 +216,11 @@ func (b *builder) describeResult(ctx context.Context, a *aggregation, items []pi
 			a.columns[i].name = item.Alias
 		}
 	}
-	for i, k := range a.keys {
-		a.keys[i].column = a.columns[slices.IndexFunc(a.items, func(e pipeline.Expr) bool { return b.same(e, k.expr) })]
+	if len(a.columns) != len(items) {
+		return b.pos.Errorf(severalColumns)
+	}
+	for i, place := range places {
+		a.keys[i].column = a.columns[place]
 	}
 	if a.window != nil {
 		a.start = a.columns[itemNamed(items, windowStart)].name

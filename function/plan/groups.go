@@ -155,7 +155,7 @@ func (b *builder) prepareMerge(ctx context.Context, a *aggregation) (err error) 
 	if w.survivors, err = b.survivors(ctx); err != nil || len(a.whole) == 0 {
 		return err
 	}
-	reads = append(keyReads, w.rowTime.expr(), w.first.expr())
+	reads = append(slices.Clone(keyReads), w.rowTime.expr(), w.first.expr())
 	for _, h := range a.held {
 		reads = append(reads, h.reads...)
 	}

@@ -184,11 +184,11 @@ func (r *rig) expectSame(got, want string) {
 	r.expect("SELECT EXISTS ("+want+")", "t")
 }
 
-// stateRows counts the rows of every table of state.
-func (r *rig) stateRows() string {
+// expectState counts the rows of every table of state.
+func (r *rig) expectState(rows int) {
 	r.t.Helper()
 	tables := strings.Split(r.query("SELECT 'SELECT FROM ' || name FROM sluice.made_tables WHERE name LIKE 'sluice.%'"), "; ")
-	return r.query("SELECT count(*) FROM (" + strings.Join(tables, " UNION ALL ") + ") state")
+	r.expect("SELECT count(*) FROM ("+strings.Join(tables, " UNION ALL ")+") state", fmt.Sprint(rows))
 }
 
 // silence makes partitions seem to have been quiet, as ticks would over that time.

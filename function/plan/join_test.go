@@ -47,9 +47,7 @@ func TestALabelAWeekLateCountsInItsPaymentsWindow(t *testing.T) {
 	r.send("labels", on(20, "y"), on(10, "late"))
 	r.expect("SELECT windowstart, sum, max FROM by_minute", "2024-03-01 11:00:00|5|1")
 	r.expect(`SELECT statement, topic, "offset" FROM sluice.late_records`, "pairs|labels|3")
-	if rows := r.stateRows(); rows != "2" {
-		t.Errorf("%s rows of state are left, and only the two of the 20th can still match", rows)
-	}
+	r.expectState(2) // the two rows of the 20th
 }
 
 func TestIdlenessEndsALeftJoinsWaitButKeepsItsState(t *testing.T) {

@@ -101,7 +101,7 @@ func (b *builder) overState(ctx context.Context, a *aggregation, e pipeline.Expr
 			open += 2
 		}
 		switch key, length := b.keyAt(a, e, i); {
-		case length > 0:
+		case length > 0 && (!inSubquery || b.slotOf(e[i:i+length]) != nil):
 			state(key)
 			i += length
 		case isSubquery(e, i):

@@ -131,6 +131,8 @@ func (b *builder) selectList(ctx context.Context, items []pipeline.Item) ([]colu
 	return columns, err
 }
 
+const severalColumns = "an item of the select list stands for several columns; name each of them"
+
 // project applies the scope's joins and filters and evaluates some expressions.
 // If there is nothing to do, as in the main job, it adds no step.
 func (b *builder) project(ctx context.Context, exprs []pipeline.Expr) ([]column, error) {
@@ -157,7 +159,7 @@ func (b *builder) project(ctx context.Context, exprs []pipeline.Expr) ([]column,
 		return nil, err
 	}
 	if len(s.results) != 1+len(computed) {
-		return nil, b.pos.Errorf("an item of the select list stands for several columns; name each of them")
+		return nil, b.pos.Errorf(severalColumns)
 	}
 	for i, result := range s.results[1:] {
 		result.slot.typ = b.declaredType(computed[i], result.typ)

@@ -62,9 +62,6 @@ func deliver(r *rig, seed uint64, topics ...string) {
 	}
 	must(r.t, workers.Wait())
 	r.handle(data.Event{Partitions: counts, Flush: true})
-	if rows := r.stateRows(); rows != "0" {
-		r.t.Errorf("seed %d: %s rows of state are left", seed, rows)
-	}
 }
 
 // propertySource never goes idle, however slowly the test runs.
@@ -106,6 +103,7 @@ func TestWindowsEqualOneBatchQuery(t *testing.T) {
 	for seed := range uint64(propertySeeds) {
 		r.reset()
 		deliver(r, seed, "events")
+		r.expectState(0)
 		for name, want := range wants {
 			r.expectSame(fmt.Sprintf("TABLE %s /* seed %d */", name, seed), want)
 		}
@@ -134,6 +132,7 @@ func TestStreamJoinsEqualOneBatchQuery(t *testing.T) {
 	for seed := range uint64(propertySeeds) {
 		r.reset()
 		deliver(r, seed, "lefts", "rights")
+		r.expectState(0)
 		r.expectSame("TABLE inners", oracle("INNER", "rights"))
 		r.expectSame("TABLE outers", oracle("LEFT", "rights"))
 		r.expectSame("TABLE selves", oracle("INNER", "lefts"))
@@ -142,4 +141,39 @@ func TestStreamJoinsEqualOneBatchQuery(t *testing.T) {
 		r.expectSame("SELECT windowstart, n, found FROM hits",
 			"SELECT to_timestamp(floor(extract(epoch FROM ts) / 300) * 300)::timestamp, count(*), count(w) FROM outers GROUP BY 1")
 	}
+}
+
+func TestKeysOfAnyKindEqualOneBatchQuery(t *testing.T) {
+	t.Parallel()
+	const rows = "SELECT ts, k AS \"The Key\", v, (v / 2.0)::real AS half, v * interval '1 s' AS span FROM %s"
+	queries := []string{
+		`count(*) AS n, avg(half) AS mean, avg(span) AS wait, max(ts) AS "end" FROM d`,
+		`'all' AS scope, 5 AS five, round(avg(v), 5) AS mean FROM d GROUP BY 1, 2`,
+		`CASE WHEN v > 9 THEN array_remove(ARRAY["The Key"], NULL) END AS list, count(*) FROM d GROUP BY 1 HAVING count(*) % 2 = 0 OR max(v) > 0`,
+		`round(v % 2, v % 3) + 0 = 1 AS odd, md5("The Key")::uuid AS id, to_jsonb(v % 2) AS doc, min(v) FROM d GROUP BY 1, 2, 3`,
+		`"The Key", v, v + 1 AS next, v + 1 * 2 AS other, (SELECT max(v + 1) FROM (VALUES (7)) own (v)) AS eight FROM d GROUP BY 1, v, v + 1`,
+		`date_trunc('hour', ts) AS hour, n, sum(n * v) FROM d, generate_series(1, v % 3) AS n WHERE "The Key" IS DISTINCT FROM 'a' GROUP BY hour, n`,
+	}
+	text := propertySource("events") + "CREATE STREAM d AS " + fmt.Sprintf(rows, "events") + `;
+		CREATE MODEL m (v DOUBLE) RETURNS INT WITH (URI = 'm.onnx');
+		CREATE SCHEMA "Some Place";
+		CREATE TABLE "Some Place"."By Class" AS SELECT ROWPARTITION, PREDICT(m) AS class, sum(PREDICT_PROBA(m, 1)), (SELECT PREDICT(m) + 1) AS next
+			FROM events WHERE v IS NOT NULL GROUP BY ROWPARTITION, PREDICT(m);
+		CREATE TABLE bursts AS SELECT count(*) FROM events WINDOW SESSION (1 DAY);
+		CREATE TABLE pairs AS SELECT a.k, count(*), max(ROWTIME) FROM events a JOIN d WITHIN 1 MINUTE GRACE PERIOD 1 DAY ON d.v = a.v
+			WINDOW TUMBLING (SIZE 1 DAY) GROUP BY a.k;`
+	for i, query := range queries {
+		text += fmt.Sprintf("CREATE TABLE t%d AS SELECT %s;", i, query)
+	}
+	r := newRig(t, text)
+	deliver(r, 0, "events")
+	r.exec("CREATE VIEW d AS " + fmt.Sprintf(rows, "input"))
+	for i, query := range queries {
+		r.expectSame(fmt.Sprint("TABLE t", i), "SELECT "+query)
+	}
+	r.expectSame(`TABLE "Some Place"."By Class"`,
+		"SELECT part, (v >= 10)::int, sum(0.25 + (v >= 10)::int / 2.0)::float8, (v >= 10)::int + 1 FROM input WHERE v IS NOT NULL GROUP BY 1, 2")
+	r.expectSame("TABLE bursts", "SELECT min(ts), max(ts) + interval '1 day', count(*) FROM input")
+	r.expectSame("SELECT windowstart, k, count, max FROM pairs", `SELECT date_trunc('day', a.ts), a.k, count(*), max(a.ts) FROM input a
+		JOIN input b ON a.v = b.v AND b.ts BETWEEN a.ts - interval '1 min' AND a.ts + interval '1 min' GROUP BY 1, 2`)
 }

@@ -57,10 +57,13 @@ func (b *builder) renderToken(e pipeline.Expr, i int) string {
 // it, as in items[1]->sku or address.city. Where PostgreSQL needs no help, next is i.
 func (b *builder) path(e pipeline.Expr, i int) (sql string, typ data.Type, next int) {
 	ref, found := b.scope.reference(e, i)
-	if !found || !pipeline.IsReserved(ref.name) && !hasFields(ref.typ) || e.At(i-1).Is("as") {
+	if !found || !ref.shadows && !hasFields(ref.typ) || e.At(i-1).Is("as") {
 		return "", data.Type{}, i
 	}
-	sql, typ, next = pipeline.Quote(ref.alias)+"."+pipeline.Quote(ref.name), ref.typ, i+ref.length
+	sql, typ, next = pipeline.Quote(ref.name), ref.typ, i+ref.length
+	if ref.shadows || ref.length > 1 { // otherwise it may be a subquery's own column
+		sql = pipeline.Quote(ref.alias) + "." + sql
+	}
 	for {
 		switch name := e.At(next + 1); {
 		case len(typ.Fields) > 0 && e.At(next).Is("->", ".") && name.IsName():

@@ -75,6 +75,9 @@ type reference struct {
 	column
 	alias  string
 	length int
+
+	// shadows is set for a bare ROW column that a later relation has too.
+	shadows bool
 }
 
 // reference reads the column that is named at e[i], if just one is. A bare ROW
@@ -86,18 +89,20 @@ func (s *scope) reference(e pipeline.Expr, i int) (ref reference, found bool) {
 	name, relations, length := e[i].Value, s.relations, 1
 	if r := slices.IndexFunc(relations, func(r relation) bool { return r.alias == name }); r >= 0 && e.At(i+1).Is(".") {
 		name, relations, length = e.At(i+2).Value, relations[r:r+1], 3
-	} else if pipeline.IsReserved(name) && len(relations) > 0 {
-		relations = relations[:1]
 	}
 	matches := 0
 	for _, r := range relations {
 		for _, c := range r.columns {
-			if c.name == name && e.At(i+length-1).IsName() {
-				ref, matches = reference{column: c, alias: r.alias, length: length}, matches+1
+			if c.name != name || !e.At(i+length-1).IsName() {
+				continue
+			}
+			if matches++; matches == 1 {
+				ref = reference{column: c, alias: r.alias, length: length}
 			}
 		}
 	}
-	return ref, matches == 1
+	ref.shadows = matches > 1 && pipeline.IsReserved(name)
+	return ref, matches == 1 || ref.shadows
 }
 
 // bare returns the column that an expression consists of.

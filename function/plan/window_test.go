@@ -73,9 +73,7 @@ func TestTumblingSumsAndLateRecords(t *testing.T) {
 	r.expect("SELECT count(*) FROM everything", "8")
 	r.expect(`SELECT statement, topic, partition, "offset", event_time, watermark FROM sluice.late_records`, "tens|events|0|6|2024-03-01 11:19:00|2024-03-01 11:23:00")
 	r.expect("SELECT partition, newest_event FROM sluice.watermarks", "events-0|2024-03-01 11:24:00")
-	if rows := r.stateRows(); rows != "0" {
-		t.Errorf("%s rows of state are left", rows)
-	}
+	r.expectState(0)
 }
 
 func TestAWindowWaitsForEveryPartitionUntilItIsIdle(t *testing.T) {
