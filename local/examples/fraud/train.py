@@ -16,7 +16,7 @@ def main() -> None:
     """Makes fraud likelier for a payment that is large for its customer, or abroad."""
     random = np.random.default_rng(0)
     log_ratio = random.normal(0, 1, PAYMENTS)
-    abroad = random.random(PAYMENTS) < 0.15  # noqa: PLR2004 - the share of payments abroad
+    abroad = random.random(PAYMENTS) < 0.15
     fraud = random.logistic(size=PAYMENTS) < 1.5 * log_ratio + 2 * abroad - 4
     features = np.column_stack([log_ratio, abroad]).astype(np.float32)
     model = LogisticRegression().fit(features, fraud.astype(np.int64))
