@@ -28,7 +28,12 @@ func (d dice) sleep(most time.Duration) { time.Sleep(time.Duration(d.Int64N(int6
 
 func kinds() []fault {
 	return []fault{
-		{"worker: kill -9", 60, onWorker(func(w *worker, d dice) {
+		{"worker: kill -9 in a COPY", 30, onWorker(func(w *worker, d dice) {
+			w.inCopy(w.name, w.kill)
+			d.sleep(time.Second)
+			w.start()
+		})},
+		{"worker: kill -9", 30, onWorker(func(w *worker, d dice) {
 			w.kill()
 			d.sleep(time.Second)
 			w.start()
@@ -45,22 +50,33 @@ func kinds() []fault {
 			d.sleep(3 * time.Second)
 			w.start()
 		})},
-		{"worker: frozen past its session time-out", 15, onWorker(func(w *worker, d dice) {
+		{"worker: frozen past its session time-out", 10, onWorker(func(w *worker, d dice) {
 			w.signal(syscall.SIGSTOP)
 			time.Sleep(outlast)
 			d.sleep(2 * time.Second)
 			w.signal(syscall.SIGCONT)
 		})},
-		{"worker: all of a pipeline frozen in a COPY, one woken late", 4, freezeInCopy},
+		{"worker: frozen in a COPY past its session time-out", 10, onWorker(func(w *worker, d dice) {
+			w.inCopy(w.name, func() { w.signal(syscall.SIGSTOP) })
+			time.Sleep(outlast)
+			d.sleep(4 * time.Second)
+			w.signal(syscall.SIGCONT)
+		})},
 
 		{"broker: restarts", 1, onBroker(func(w *world, _ dice) { w.kafka.Stop() })},
 		{"broker: kill -9, and a worker shuts down without its coordinator", 2, onBroker(func(w *world, d dice) {
 			w.kafka.Kill()
 			d.sleep(time.Second)
-			onWorker(func(w *worker, _ dice) {
-				w.terminate()
-				w.start()
-			})(w, d)
+			// A worker that another fault holds may be waiting for the broker.
+			workers := w.workers()
+			for _, i := range d.Perm(len(workers)) {
+				if worker := workers[i]; worker.TryLock() {
+					worker.terminate()
+					worker.start()
+					worker.Unlock()
+					return
+				}
+			}
 		})},
 
 		{"PostgreSQL: crashes", 6, onDatabase(func(w *world, d dice) { w.crashDatabase(func() { d.sleep(time.Second) }) })},
@@ -71,14 +87,14 @@ func kinds() []fault {
 		{"PostgreSQL: read-only", 6, onDatabase(func(w *world, d dice) {
 			w.exec("ALTER SYSTEM SET default_transaction_read_only = on")
 			w.exec("SELECT pg_reload_conf()")
-			time.Sleep(300 * time.Millisecond)
+			send(w, w.proxy.refused, struct{}{})
 			d.sleep(time.Second)
 			w.exec("ALTER SYSTEM RESET default_transaction_read_only")
 			w.exec("SELECT pg_reload_conf()")
 		})},
 		{"PostgreSQL: reports a full disk", 6, onDatabase(func(w *world, d dice) {
 			w.exec("BEGIN READ WRITE; UPDATE disk SET is_full = true; COMMIT")
-			time.Sleep(300 * time.Millisecond)
+			send(w, w.proxy.refused, struct{}{})
 			d.sleep(time.Second)
 			w.exec("BEGIN READ WRITE; UPDATE disk SET is_full = false; COMMIT")
 		})},
@@ -154,25 +170,14 @@ func onWorker(do func(*worker, dice)) func(*world, dice) {
 	}
 }
 
-// freezeInCopy stops whichever worker is writing, with its locks, by stopping them all.
-func freezeInCopy(w *world, d dice) {
-	l := w.lanes[d.IntN(len(w.lanes))]
-	for _, worker := range l.workers {
-		worker.Lock()
-		defer worker.Unlock()
-	}
-	frozen := make(chan struct{})
-	w.proxy.onCopy(l.name, func() {
-		for _, worker := range l.workers {
-			worker.signal(syscall.SIGSTOP)
-		}
-		<-frozen
+// inCopy signals a process as its next rows reach the database, so while it holds its locks.
+func (w *world) inCopy(process string, signal func()) {
+	signalled := make(chan struct{})
+	w.proxy.onCopy(process, func() {
+		signal()
+		<-signalled
 	})
-	send(w, frozen, struct{}{})
-	for _, i := range d.Perm(len(l.workers)) {
-		l.workers[i].signal(syscall.SIGCONT)
-		time.Sleep(outlast * 3 / 2 / time.Duration(len(l.workers)-1))
-	}
+	send(w, signalled, struct{}{})
 }
 
 func onBroker(stop func(*world, dice)) func(*world, dice) {
@@ -219,10 +224,7 @@ func onModel(spoil spoiler) func(*world, dice) {
 		defer w.modelMu.Unlock()
 		asked := make(chan struct{})
 		noting := spoiler(func(response http.ResponseWriter, request *http.Request, classes []int) {
-			select {
-			case <-asked:
-			default:
-			}
+			take(asked)
 			spoil(response, request, classes)
 		})
 		w.model.spoil.Store(&noting)

@@ -29,10 +29,11 @@ func (w *world) newLambdaLane(bootstrap string, share int) *lambdaLane {
 		epoch: time.Now().UnixMilli(), mischief: make(chan func(from, to int)),
 	}
 	for i := range l.environments {
+		name := fmt.Sprint("lambda-", i)
 		var err error
 		l.environments[i], err = emulator.Start(w.t.Context(), emulator.Options{
-			Dir: w.dir, Command: []string{bootstrap}, Env: w.environment(l.name, "scores.sql"),
-			Timeout: 10 * time.Second, Output: openLog(w, fmt.Sprint("lambda-", i)),
+			Dir: w.dir, Command: []string{bootstrap}, Env: append(w.environment(l.name, "scores.sql"), "PGAPPNAME="+name),
+			Timeout: 10 * time.Second, Output: openLog(w, name),
 		})
 		must(w.t, err)
 		w.t.Cleanup(l.environments[i].Close)
@@ -96,6 +97,6 @@ func (l *lambdaLane) outOfOrder(from, to int) {
 
 // killed ends the function as its rows reach the database.
 func (l *lambdaLane) killed(from, to int) {
-	l.proxy.onCopy(l.name, func() { _ = l.environments[0].Signal(syscall.SIGKILL) })
+	l.proxy.onCopy("lambda-0", func() { _ = l.environments[0].Signal(syscall.SIGKILL) })
 	l.invoke(0, from, to)
 }

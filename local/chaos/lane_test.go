@@ -73,7 +73,8 @@ func (w *world) newLane(name, template string, share int, binary string, workers
 
 	env := append(w.environment(name, template), "SLUICE_BROKERS="+w.kafka.Addr(), "SLUICE_KAFKA_PROPERTIES="+properties, "MODEL_SERVER="+w.model.URL)
 	for i := range workers {
-		worker := &worker{t: w.t, binary: binary, env: env, log: openLog(w, fmt.Sprintf("%s-%d", name, i))}
+		worker := &worker{world: w, name: fmt.Sprint(name, "-", i), binary: binary, env: env}
+		worker.log = openLog(w, worker.name)
 		w.t.Cleanup(worker.kill)
 		l.workers = append(l.workers, worker)
 	}
@@ -139,16 +140,16 @@ func (l *lane) awaitCaughtUp() {
 // worker is `sluice run` under a supervisor. It must never exit unasked.
 type worker struct {
 	sync.Mutex // held by the fault that has it
-	t          *testing.T
-	binary     string
-	env        []string
-	log        *os.File
-	process    *stack.Process
+	*world
+	name, binary string
+	env          []string
+	log          *os.File
+	process      *stack.Process
 }
 
 func (w *worker) start() {
 	cmd := exec.Command(w.binary, "run")
-	cmd.Env, cmd.Stdout, cmd.Stderr = w.env, w.log, w.log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"PGAPPNAME=" + w.name}, w.env...), w.log, w.log
 	process, err := stack.Start(cmd)
 	if err != nil {
 		panic(err)
@@ -159,7 +160,7 @@ func (w *worker) start() {
 func (w *worker) alive() bool {
 	select {
 	case <-w.process.Done():
-		w.t.Errorf("the worker of %s exited by itself: %v", w.log.Name(), w.process.Wait())
+		w.t.Errorf("worker %s exited by itself: %v", w.name, w.process.Wait())
 		return false
 	default:
 		return true
@@ -181,10 +182,10 @@ func (w *worker) terminate() {
 		select {
 		case <-w.process.Done():
 			if err := w.process.Wait(); err != nil && !strings.Contains(err.Error(), "terminated") { // too young to handle signals
-				w.t.Errorf("the worker of %s after SIGTERM: %v", w.log.Name(), err)
+				w.t.Errorf("worker %s after SIGTERM: %v", w.name, err)
 			}
 		case <-time.After(30 * time.Second):
-			w.t.Errorf("the worker of %s ignores SIGTERM", w.log.Name())
+			w.t.Errorf("worker %s ignores SIGTERM", w.name)
 			w.signal(syscall.SIGQUIT) // puts its goroutines in the log
 			<-w.process.Done()
 		}

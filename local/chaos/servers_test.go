@@ -21,14 +21,15 @@ import (
 type proxy struct {
 	listener net.Listener
 	cut      chan struct{} // taken by the next batch to commit
-	copies   sync.Map      // a table's name to a func() for the next COPY into it
+	refused  chan struct{} // taken by the next answer that the database is read-only or full
+	copies   sync.Map      // a process's application_name to a func() for its next COPY
 }
 
 func startProxy(t *testing.T, server string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	p := &proxy{listener: listener, cut: make(chan struct{})}
+	p := &proxy{listener: listener, cut: make(chan struct{}), refused: make(chan struct{})}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -43,9 +44,28 @@ func startProxy(t *testing.T, server string) *proxy {
 
 func (p *proxy) addr() string { return p.listener.Addr().String() }
 
-func (p *proxy) onCopy(table string, do func()) { p.copies.Store(table, do) }
+func (p *proxy) onCopy(process string, do func()) { p.copies.Store(process, do) }
 
-var copyInto = regexp.MustCompile(`(?i)COPY (?:"?public"?\.)?"?(\w+)`)
+var applicationName = regexp.MustCompile(`application_name\x00([^\x00]+)`)
+
+// Write sees what the server answers.
+func (p *proxy) Write(answer []byte) (int, error) {
+	const readOnly, diskFull = "C25006\x00", "C53100\x00"
+	if bytes.Contains(answer, []byte(readOnly)) || bytes.Contains(answer, []byte(diskFull)) {
+		take(p.refused)
+	}
+	return len(answer), nil
+}
+
+// take reports whether a fault was waiting on the channel, and lets it go on.
+func take(waiting <-chan struct{}) bool {
+	select {
+	case <-waiting:
+		return true
+	default:
+		return false
+	}
+}
 
 func (p *proxy) relay(client net.Conn, address string) {
 	defer client.Close()
@@ -55,30 +75,33 @@ func (p *proxy) relay(client net.Conn, address string) {
 	}
 	defer server.Close()
 	go func() {
-		_, _ = io.Copy(client, server)
+		_, _ = io.Copy(client, io.TeeReader(server, p))
 		_ = client.Close()
 	}()
-	buffer, settling := make([]byte, 64<<10), false
+	buffer, process, settling := make([]byte, 64<<10), "", false
 	for {
 		n, err := client.Read(buffer)
 		if err != nil {
 			return
 		}
 		sent := buffer[:n]
+		if process == "" {
+			if match := applicationName.FindSubmatch(sent); match != nil {
+				process = string(match[1])
+			}
+		}
 		settling = settling || bytes.Contains(sent, []byte("settle_partition"))
 		if settling && bytes.Contains(sent, []byte("COMMIT")) {
 			settling = false
-			select {
-			case <-p.cut:
+			if take(p.cut) {
 				_ = client.Close() // before the answer can come; PostgreSQL still gets the COMMIT
-			default:
 			}
 		}
 		if _, err := server.Write(sent); err != nil {
 			return
 		}
-		if match := copyInto.FindSubmatch(sent[:min(n, 100)]); match != nil {
-			if do, armed := p.copies.LoadAndDelete(string(match[1])); armed {
+		if bytes.Contains(sent[:min(n, 20)], []byte("COPY ")) {
+			if do, armed := p.copies.LoadAndDelete(process); armed {
 				do.(func())()
 			}
 		}

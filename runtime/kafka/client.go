@@ -85,7 +85,7 @@ func (c *client) note(event confluent.Error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.trouble = errors.New(text)
+	c.trouble = confluent.NewError(code, text, false)
 	var remedy string
 	switch {
 	case event.IsFatal():
@@ -98,7 +98,7 @@ func (c *client) note(event confluent.Error) {
 		remedy = "check --kafka-ca, --kafka-cert and the brokers' names"
 	}
 	if remedy != "" && c.refusal == nil {
-		c.refusal = data.Permanentf("connect to Kafka at %s: %s: %s", c.settings.Brokers, text, remedy)
+		c.refusal = data.Permanentf("connect to Kafka at %s: %w: %s", c.settings.Brokers, c.trouble, remedy)
 		close(c.refused)
 	}
 }

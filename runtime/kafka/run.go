@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	confluent "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/sluice-ml/sluice/function"
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/store"
@@ -44,6 +46,7 @@ type loop struct {
 	Options
 	settings Settings
 	member   *member
+	served   bool // the group has once accepted the member
 	buffers  []*buffer
 	logged   map[string]int64   // the positions that were last announced
 	goal     []PartitionOffsets // of a drain: the partitions that are not yet stored to these ends
@@ -61,14 +64,25 @@ func Run(ctx context.Context, s Settings, options Options) error {
 		return err
 	}
 	defer unmap()
-	m, err := newMember(s, options.Name, options.Log)
-	if err != nil {
+	for {
+		l := &loop{Options: options, settings: s, buffers: buffers}
+		err := l.run(ctx)
+		// Under the newer protocol, librdkafka 2.14.1 may be thrown out for good
+		// when it rejoins after the process was paused.
+		if !l.served || codeOf(err) != confluent.ErrInvalidRequest {
+			return unlessStopped(ctx, err)
+		}
+		l.Log.Warn("joining the group anew", "error", err)
+	}
+}
+
+func (l *loop) run(ctx context.Context) (err error) {
+	if l.member, err = newMember(l.settings, l.Name, l.Log); err != nil {
 		return err
 	}
-	l := &loop{Options: options, settings: s, member: m, buffers: buffers}
 	if err := l.join(ctx); err != nil {
-		go m.close()
-		return unlessStopped(ctx, err)
+		go l.member.close()
+		return err
 	}
 
 	reporting, stopReporting := context.WithCancel(ctx)
@@ -80,10 +94,10 @@ func Run(ctx context.Context, s Settings, options Options) error {
 
 	l.setReady(false)
 	stopReporting()
-	if !within(leaveTimeout, func() { reporters.Wait(); m.leave(l.Topics[0]) }) {
+	if !within(leaveTimeout, func() { reporters.Wait(); l.member.leave(l.Topics[0]) }) {
 		l.Log.Warn("the group's coordinator does not answer: leaving without it")
 	}
-	return unlessStopped(ctx, err)
+	return err
 }
 
 func unlessStopped(ctx context.Context, err error) error {

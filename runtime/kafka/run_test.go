@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -220,6 +221,23 @@ func TestAnOutageLongerThanThePollIntervalKeepsTheMembership(t *testing.T) {
 	if leaves.Load() > 0 {
 		t.Error("the worker left the group")
 	}
+}
+
+func TestAMemberThatIsThrownOutJoinsAnew(t *testing.T) {
+	r := newRig(t, 1, kfake.BrokerConfigs(map[string]string{
+		"group.consumer.heartbeat.interval.ms": "200", "group.consumer.session.timeout.ms": "2000",
+	}))
+	r.settings.Properties = protocols["consumer"]
+	r.produce(0, 10)
+	r.start()
+	r.await(10)
+	r.broker.ControlKey(int16(kmsg.ConsumerGroupHeartbeat), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		return &kmsg.ConsumerGroupHeartbeatResponse{Version: request.GetVersion(), ErrorCode: kerr.InvalidRequest.Code}, nil, true
+	})
+	r.awaitLog("joining the group anew")
+	r.produce(10, 20)
+	r.await(20)
+	r.expect("[0,20)")
 }
 
 func TestTicksComeOnlyOnceCaughtUp(t *testing.T) {

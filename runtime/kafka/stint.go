@@ -48,6 +48,7 @@ func (s *stint) run(ctx context.Context) error {
 			return s.member.refusal
 		}
 	}
+	s.served = true
 
 	err := s.open(reading, lease.partitions)
 	if err == nil {
