@@ -69,17 +69,18 @@ func readEnd(ctx context.Context, tx pgx.Tx, name string) (tableEnd, error) {
 				pipeline.Quote(column), shownChars))
 		}
 	}
-	var last string
+	var last, steady string
 	switch {
 	case end.Order != "":
 		last = fmt.Sprintf("WHERE %[1]s IS NOT NULL ORDER BY %[1]s DESC", pipeline.Quote(end.Order))
+		steady = fmt.Sprintf("ORDER BY %s DESC, (t.*)::text", pipeline.Quote(end.Order)) // or a window's rows would swap places
 	case heap:
 		last = fmt.Sprintf("WHERE ctid >= '(%d,0)' ORDER BY ctid DESC", max(0, pages-lastPages))
 	default:
 		return end, errNoOrder
 	}
-	rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT array_to_json(ARRAY[%s]::json[]) FROM (SELECT * FROM %s %s LIMIT %d) t",
-		strings.Join(values, ", "), table, last, shownRows))
+	rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT array_to_json(ARRAY[%s]::json[]) FROM (SELECT * FROM %s %s LIMIT %d) t %s",
+		strings.Join(values, ", "), table, last, shownRows, steady))
 	end.Rows, err = pgx.AppendRows(end.Rows, rows, pgx.RowTo[[]json.RawMessage])
 	return end, err
 }

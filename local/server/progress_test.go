@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sluice-ml/sluice/local/server"
+	"github.com/sluice-ml/sluice/local/stack/pubsubfake"
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
 	"github.com/sluice-ml/sluice/local/testkit"
 	"github.com/sluice-ml/sluice/runtime/config"
@@ -183,4 +184,29 @@ func TestWindowsKeepTheirStateThroughOtherChanges(t *testing.T) {
 	n.do("DROP TABLE sums;" + sums)
 	add(1000)
 	w.await("SELECT total FROM sums", "1000")
+}
+
+func TestASubscriptionIsReadOnlyByThePipeline(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	fake, err := pubsubfake.Start("")
+	must(t, err)
+	t.Cleanup(func() { fake.Close() })
+	must(t, fake.Create("events", "ours"))
+	publish := func(value string) {
+		_, err := fake.Publish("events", pubsubfake.Message{Data: []byte(value)})
+		must(t, err)
+	}
+	n := w.serve(func(o *server.Options) { o.Sources.PubSub.Emulator = fake.Addr() })
+	n.do("CREATE STREAM events (n INT) WITH (PUBSUB_SUBSCRIPTION = 'ours'); CREATE STREAM kept WITH (STORE = true) AS SELECT n FROM events")
+	n.refuses("SELECT n FROM events EMIT CHANGES", "would take its messages")
+	n.refuses("INSERT INTO events VALUES (1)", "use a producer")
+	publish(`{"n": 1}`)
+	w.await("SELECT array_agg(n) FROM kept", "{1}")
+	n.do("CREATE STREAM later WITH (STORE = true) AS SELECT n FROM events")
+	publish(`{"n": 2}`)
+	testkit.Eventually(t, "both queries have the message", func() bool {
+		fake.ExpireLeases() // the outdated pipeline may have taken it
+		return w.value("SELECT ((SELECT array_agg(n) FROM kept), (SELECT array_agg(n) FROM later))") == `("{1,2}",{2})`
+	})
 }

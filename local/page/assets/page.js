@@ -71,7 +71,7 @@ async function showResults() {
   const { rows, order, estimate } = await panel($("#results"), `rows?table=${encodeURIComponent(name)}`,
     (data) => grid(data.columns, data.rows, "No rows yet."), () => name === chosen);
   if (name !== chosen) return;
-  const size = estimate > rows?.length ? ` of about ${brief(estimate)}` : "";
+  const size = estimate > 2 * rows?.length ? ` of about ${brief(estimate)}` : "";
   $("#results-note").textContent = rows?.length ? `The last ${rows.length}${size} ${order ? `by ${order}` : "in storage"}` : "";
 }
 
