@@ -94,6 +94,17 @@ func TestPackageHoldsModelsAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestAModelThatCannotGiveWhatIsAskedIsNotPacked(t *testing.T) {
+	t.Setenv("MODEL_URI", filepath.Join(testkit.Root(t), "local/examples/iris/iris.onnx"))
+	_, err := Write(t.Context(), options(t, `
+		CREATE STREAM s (a DOUBLE, b DOUBLE, c DOUBLE, d DOUBLE) WITH (KAFKA_TOPIC = 'a');
+		CREATE MODEL m (a DOUBLE, b DOUBLE, c DOUBLE, d DOUBLE) RETURNS INT WITH (URI = '${MODEL_URI}');
+		INSERT INTO t (p) SELECT PREDICT_PROBA(m) FROM s;`))
+	if err == nil || !strings.Contains(err.Error(), "probabilities") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func copying(with string) string {
 	return "CREATE STREAM s (n INT) WITH (" + with + "); INSERT INTO t (n) SELECT n FROM s;"
 }

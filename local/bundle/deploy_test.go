@@ -73,7 +73,7 @@ func TestMakeDeployHandsSAMThePackageAndItsParameters(t *testing.T) {
 	said := string(run(t, "make", "-s", "deploy", "PIPELINE=local/examples/iris/pipeline.sql", "STACK=iris",
 		"PARAMETERS=SubnetIds=a,b DatabaseSecretArn=rds!db DatabaseUrl=postgres://db/ml?sslmode=require&connect_timeout=5"))
 	for _, want := range []string{
-		"[deploy][--template-file][infra/template.yaml][--stack-name][iris]",
+		"[deploy][--language-extensions][--template-file][infra/template.yaml][--stack-name][iris]",
 		"[--parameter-overrides][Group=sluice-iris_prediction][Topics=postgres-source-iris_data][Ticks=DISABLED]" +
 			"[SubnetIds=a,b][DatabaseSecretArn=rds!db][DatabaseUrl=postgres://db/ml?sslmode=require&connect_timeout=5]",
 	} {

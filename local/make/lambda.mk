@@ -13,6 +13,6 @@ $(if $(shell command -v sam),,$(error make deploy needs the AWS SAM CLI: pipx in
 endif
 
 deploy: lambda ## Deploy PIPELINE=file to AWS as STACK=name, with PARAMETERS="ClusterArn=… …"
-	SAM_CLI_TELEMETRY=0 sam deploy --template-file infra/template.yaml --stack-name "$(STACK)" \
+	SAM_CLI_TELEMETRY=0 sam deploy --language-extensions --template-file infra/template.yaml --stack-name "$(STACK)" \
 		--capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND --resolve-s3 --no-fail-on-empty-changeset \
 		--parameter-overrides $$(cat dist/lambda.parameters) $(foreach parameter,$(PARAMETERS),'$(parameter)') $(SAMFLAGS)
