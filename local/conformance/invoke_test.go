@@ -104,7 +104,9 @@ func TestRehearsalFeedsNamedStreamsAndLeavesNothing(t *testing.T) {
 		CREATE STREAM placed AS SELECT shops.city, sales.v FROM sales JOIN shops ON shops.id = sales.shop;
 		CREATE TABLE totals AS SELECT city, SUM(v) AS total FROM placed GROUP BY city EMIT CHANGES;
 		CREATE TABLE finals AS SELECT WINDOWSTART AS since, WINDOWEND AS until, SUM(v) AS total FROM sales WINDOW TUMBLING (SIZE 10 MINUTES) EMIT FINAL;`)
-	sale := func(minute, v string) string { return `{"ts":"2024-03-01 11:` + minute + `:00","shop":1,"v":` + v + `}` }
+	sale := func(minute, v string) string {
+		return `{"ts":"2024-03-01 11:` + minute + `:00","shop":1,"v":` + v + `}`
+	}
 	s.write("shops.csv", "id,city", "1,Oslo")
 	s.write("early.jsonl", sale("01", "8"), sale("04", "7"), sale("08", "2"))
 	s.write("late.jsonl", sale("12", "3"), sale("15", "9"), sale("24", "2"))

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"unicode/utf8"
+
+	"github.com/go-faster/jx"
 )
 
 // jsonReader cuts a stream into values. It only follows quotes and brackets,
@@ -100,7 +102,7 @@ func checkJSON(record Record) error {
 	if !utf8.Valid(record.Value) {
 		return lineError{record.Line, errNotUTF8}
 	}
-	if json.Valid(record.Value) {
+	if jx.Valid(record.Value) || json.Valid(record.Value) { // jx is quicker; encoding/json explains better
 		return nil
 	}
 	err := json.Unmarshal(record.Value, new(json.RawMessage))

@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/local/stack"
 	"github.com/sluice-ml/sluice/local/stack/emulator"
 	"github.com/sluice-ml/sluice/local/testkit"
 	"github.com/sluice-ml/sluice/runtime/lambda"
@@ -117,7 +118,7 @@ func TestDatabaseSecretIsReadAgainAfterRotation(t *testing.T) {
 	sql("CREATE ROLE %s LOGIN PASSWORD 'fir/st@#%%'; ALTER DATABASE %s OWNER TO %[1]s", user, server.Database)
 	publish("fir/st@#%")
 	t.Setenv("SLUICE_DATABASE_SECRET", "db")
-	t.Setenv("DATABASE_URL", fmt.Sprintf("postgres://%s:%d/%s", server.Host, server.Port, server.Database))
+	t.Setenv("DATABASE_URL", "postgres://"+stack.Loopback(int(server.Port))+"/"+server.Database)
 	handler, err := start(t, "{}")
 	must(t, err)
 	must(t, store(t, handler, "numbers", 0))

@@ -125,11 +125,11 @@ func (r *Reader) field(name []byte, record *data.Record) (err error) {
 	case "topic":
 		record.Topic, err = r.topicName()
 	case "partition":
-		record.Partition, err = r.json.Int32()
+		record.Partition, err = whole(r.json.Int32())
 	case "offset":
-		record.Offset, err = r.json.Int64()
+		record.Offset, err = whole(r.json.Int64())
 	case "timestamp":
-		record.Millis, err = r.json.Int64()
+		record.Millis, err = whole(r.json.Int64())
 		record.Millis = max(record.Millis, 0) // Kafka says -1 for none
 	case "key":
 		record.Key, err = r.content()
@@ -143,6 +143,13 @@ func (r *Reader) field(name []byte, record *data.Record) (err error) {
 		err = r.json.Skip()
 	}
 	return err
+}
+
+func whole[N int32 | int64](n N, err error) (N, error) {
+	if err != nil {
+		return 0, fmt.Errorf("write it as a whole number, without quotes (%w)", err)
+	}
+	return n, nil
 }
 
 func (r *Reader) topicName() (string, error) {

@@ -79,7 +79,7 @@ var refused = []struct{ name, event, want string }{
 	{"an offset without a successor", one(`,"offset":9223372036854775807`), "a record needs"},
 	{"an offset past 64 bits", one(`,"offset":18446744073709551623`), "offset"},
 	{"a partition past 32 bits", one(`,"partition":4294967296`), "partition"},
-	{"a fraction for an offset", one(`,"offset":7.5`), "offset"},
+	{"a fraction for an offset", one(`,"offset":7.5`), "offset: write it as a whole number"},
 	{"a topic with a NUL", one(`,"topic":"t\u0000"`), "not a name that Kafka allows"},
 	{"a value that is not base64", one(`,"value":"5.1,3.5"`), "value: it is not base64"},
 	{"a header past a byte", one(`,"headers":[{"a":[256]}]`), "256 is not a byte"},
