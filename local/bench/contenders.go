@@ -51,8 +51,7 @@ func tunedPython(processes int, env ...string) starter {
 func connect(tasks int) starter {
 	return func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
 		classpath, err := stack.Classpath(ctx, "org.apache.kafka:connect-runtime:4.1.2", "org.apache.kafka:connect-json:4.1.2",
-			"org.apache.kafka:connect-transforms:4.1.2", "org.hibernate.orm:hibernate-c3p0:7.2.6.Final",
-			"!org.hibernate:hibernate-agroal", "io.debezium:debezium-connector-jdbc:3.6.0.Final")
+			"org.apache.kafka:connect-transforms:4.1.2", "org.slf4j:slf4j-simple:1.7.36", "io.debezium:debezium-connector-jdbc:3.5.0.Final")
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +62,8 @@ func connect(tasks int) starter {
 		database := t.conn.Config()
 		fill := strings.NewReplacer("$BROKERS", t.kafka.Addr(), "$LISTEN", stack.Loopback(port), "$NAME", t.group, "$TOPIC", t.topic,
 			"$TASKS", fmt.Sprint(tasks), "$DATABASE", t.postgres.Addr()+"/"+database.Database, "$USER", database.User, "$PASSWORD", database.Password)
-		args := []string{"-Xmx2g", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-cp", classpath, "org.apache.kafka.connect.cli.ConnectStandalone"}
+		args := []string{"-Xmx2g", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+			"-cp", classpath, "org.apache.kafka.connect.cli.ConnectStandalone"}
 		for _, name := range []string{"connect-worker.properties", "connect-sink.properties"} {
 			template, err := os.ReadFile(filepath.Join(peersDir, name))
 			if err != nil {

@@ -57,7 +57,6 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 		kong.Writers(out, errOut),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.Groups{"run": "Run a pipeline:", "write": "Write one:", "operate": "Operate it:", "topics": "Move records:"},
-		kong.IgnoreFields(`^clusterSettings\.(Group|From|AcceptLoss)$`), // produce and consume are no pipeline
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(&terminal{In: in, Out: out, Err: errOut}),
 	)

@@ -53,22 +53,15 @@ func installUV(ctx context.Context) (string, error) {
 }
 
 // Classpath returns a Java class path of Maven artifacts, each written
-// group:artifact:version, and of what they need at run time. An entry
-// !group:artifact keeps that one out of what the entries after it need.
+// group:artifact:version, and of what they need at run time.
 func Classpath(ctx context.Context, artifacts ...string) (string, error) {
-	var dependencies, exclusions strings.Builder
+	var dependencies strings.Builder
 	for _, artifact := range artifacts {
-		if excluded, ok := strings.CutPrefix(artifact, "!"); ok {
-			group, name, _ := strings.Cut(excluded, ":")
-			fmt.Fprintf(&exclusions, "<exclusion><groupId>%s</groupId><artifactId>%s</artifactId></exclusion>", group, name)
-			continue
-		}
 		part := strings.Split(artifact, ":")
 		if len(part) != 3 {
 			return "", fmt.Errorf("artifact %q: write group:artifact:version", artifact)
 		}
-		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version><exclusions>%s</exclusions></dependency>\n",
-			part[0], part[1], part[2], &exclusions)
+		fmt.Fprintf(&dependencies, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
 	}
 	dir, err := CacheDir("java", digest(artifacts...))
 	if err != nil {
