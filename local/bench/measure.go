@@ -74,7 +74,7 @@ func (r *running) usage() (cpu time.Duration, peakBytes uint64) {
 	return cpu, peakBytes
 }
 
-const patience = 5 * time.Minute
+const patience = 90 * time.Second
 
 // follow polls a job's progress, reporting each change, until that many records are committed.
 func (t *trial) follow(ctx context.Context, r *running, j job, until int, every time.Duration, seen func(done int, at time.Time)) error {

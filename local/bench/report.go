@@ -52,6 +52,7 @@ func (l *lab) compare(ctx context.Context, title string, measures []measure, con
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
+			fmt.Fprintf(os.Stderr, "  %s: %s %s\n", c.name, measures[0].format(f[measures[0]]), measures[0].heading)
 			runs[i] = append(runs[i], f)
 		}
 	}
