@@ -62,8 +62,7 @@ func (s *Store) register(ctx context.Context, tx *Tx) error {
 	}
 	hashes := []string{}
 	for _, statement := range s.pipeline.DDL {
-		sum := sha256.Sum256([]byte(statement.Canonical))
-		hash := hex.EncodeToString(sum[:16])
+		hash := hashOf(statement)
 		hashes = append(hashes, hash)
 		if !slices.Contains(done, hash) {
 			if err := runDDL(ctx, tx, statement, hash); err != nil {
@@ -76,6 +75,17 @@ func (s *Store) register(ctx context.Context, tx *Tx) error {
 		INSERT INTO sluice.pipelines AS p VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO UPDATE
 		SET sources = $2, tables = $3, statements = $4`, s.name, sources, append([]string{}, s.pipeline.Tables...), hashes)
 	return nil
+}
+
+func hashOf(statement pipeline.Statement) string {
+	sum := sha256.Sum256([]byte(statement.Canonical))
+	return hex.EncodeToString(sum[:16])
+}
+
+// ForgetDDL lets a plain statement run again, as when its object has been dropped.
+func ForgetDDL(ctx context.Context, tx *Tx, statement pipeline.Statement) error {
+	_, err := tx.Exec(ctx, "UPDATE sluice.pipelines SET statements = array_remove(statements, $2) WHERE name = $1", tx.Pipeline, hashOf(statement))
+	return err
 }
 
 func (s *Store) sources() (names, topics []string) {

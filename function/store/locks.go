@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"hash/crc32"
 	"time"
 
@@ -44,7 +43,7 @@ func (s *Store) transactLocked(
 // worker frozen in the middle of a COPY keeps its locks despite any server
 // time-out; once ended, it wakes to an error and its batch is a repeat.
 func (s *Store) endOverdue(ctx context.Context) error {
-	err := s.transact(ctx, nil, func(_ context.Context, tx *Tx) error {
+	return s.transact(ctx, nil, func(_ context.Context, tx *Tx) error {
 		tx.Defer(`
 			SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 			WHERE datname = current_database() AND pid <> pg_backend_pid() AND xact_start < clock_timestamp() - $1::interval
@@ -52,8 +51,4 @@ func (s *Store) endOverdue(ctx context.Context) error {
 			s.timeout, lockClass, setupLock, s.lockKey())
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("end overdue transactions: %w", err)
-	}
-	return nil
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -51,10 +53,12 @@ var (
 	}
 )
 
+var errOverdue = errors.New("the database took longer than --transaction-timeout")
+
 // transact runs work in a transaction, within the store's time-out. The opening
 // statements, if any, share a round trip with BEGIN.
 func (s *Store) transact(ctx context.Context, opening *pgx.Batch, work func(context.Context, *Tx) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, errOverdue)
 	defer cancel()
 	conn, around, release, err := s.acquire(ctx)
 	if err != nil {
@@ -62,8 +66,14 @@ func (s *Store) transact(ctx context.Context, opening *pgx.Batch, work func(cont
 	}
 	defer release()
 	defer func() {
-		if err != nil {
-			rollBack(ctx, conn, around.rollback)
+		if err == nil {
+			return
+		}
+		rollBack(ctx, conn, around.rollback)
+		if errors.Is(context.Cause(ctx), errOverdue) {
+			err = fmt.Errorf("%w: %w", errOverdue, err)
+		} else if conn.IsClosed() {
+			err = fmt.Errorf("the connection to the database was lost: %w", err)
 		}
 	}()
 

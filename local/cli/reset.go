@@ -29,6 +29,6 @@ func (c *resetCmd) Run(ctx context.Context, term *terminal) error {
 	if err := app.Store.Reset(ctx, app.Function.Plan().Reset); err != nil {
 		return err
 	}
-	fmt.Fprintf(term.Out, "%s will start from the earliest record; for Lambda, run `sluice offsets` next\n", app.Name)
+	fmt.Fprintf(term.Out, "%s will start from the earliest record; for Lambda, run `sluice offsets --lambda` next\n", app.Name)
 	return nil
 }

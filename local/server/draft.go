@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -135,9 +133,7 @@ func (d *draft) undo(ctx context.Context, tx *store.Tx) (err error) {
 		case pipeline.CreateStreamAs, pipeline.CreateTableAs, pipeline.CreateKeyed:
 			err = plan.Drop(ctx, tx, s.Name)
 		case pipeline.Plain, pipeline.InsertValues:
-			sum := sha256.Sum256([]byte(s.Canonical)) // as the store remembers that it has run a statement
-			_, err = tx.Exec(ctx, "UPDATE sluice.pipelines SET statements = array_remove(statements, $2) WHERE name = $1",
-				tx.Pipeline, hex.EncodeToString(sum[:16]))
+			err = store.ForgetDDL(ctx, tx, s)
 		default:
 		}
 		if err != nil {
