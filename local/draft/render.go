@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/pipeline"
+	"github.com/sluice-ml/sluice/function/plan"
 )
 
 const lineWidth = 100
@@ -61,7 +62,7 @@ func (d *drafter) render() []byte {
 
 	var targets, types, selected []string
 	for _, c := range d.columns {
-		targets, types, selected = append(targets, c.Name), append(types, postgresType(c.Type)), append(selected, identifier(c.Name))
+		targets, types, selected = append(targets, c.Name), append(types, plan.SQLType(c.Type)), append(selected, identifier(c.Name))
 	}
 	table := cmp.Or(d.Table, stream+"_rows")
 	if d.ModelURI != "" {
@@ -69,7 +70,7 @@ func (d *drafter) render() []byte {
 		d.renderModel(p, name)
 		table = cmp.Or(d.Table, stream+"_prediction")
 		targets = append(targets, unused("prediction", targets...), unused("model_version", targets...))
-		types = append(types, postgresType(d.Signature.Returns), "text")
+		types = append(types, plan.SQLType(d.Signature.Returns), "text")
 		selected = append(selected, d.predictCall(name), "MODEL_VERSION("+name+")")
 	}
 	for i := range targets {
@@ -193,12 +194,4 @@ func spell(t data.Type) string {
 	default:
 		return t.String()
 	}
-}
-
-func postgresType(t data.Type) string {
-	if t.Kind == data.Array {
-		return postgresType(*t.Elem) + "[]"
-	}
-	names := map[data.Kind]string{data.Double: "double precision", data.Decimal: "numeric", data.Varchar: "text", data.Bytes: "bytea", data.Struct: "jsonb"}
-	return cmp.Or(names[t.Kind], strings.ToLower(t.Kind.String()))
 }

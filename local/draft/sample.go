@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/sluice-ml/sluice/function/data"
@@ -59,7 +60,7 @@ func SampleFile(file *recordfile.Reader) ([]data.Record, error) {
 	for {
 		next, err := file.Next()
 		if err == nil {
-			err = s.add(recordsIn(next.Value))
+			err = s.addFromFile(next)
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, errEnough) {
 			return s.records, nil
@@ -70,14 +71,18 @@ func SampleFile(file *recordfile.Reader) ([]data.Record, error) {
 	}
 }
 
-func recordsIn(value []byte) []data.Record {
-	if records, err := new(msk.Reader).Read(value); err == nil && len(records) > 0 {
-		return records
+func (s *sample) addFromFile(next recordfile.Record) (err error) {
+	records := []data.Record{{Value: next.Value}}
+	switch {
+	case msk.Is(next.Value):
+		records, err = new(msk.Reader).Read(next.Value)
+	case push.Is(next.Value):
+		var message push.Message
+		message, err = push.Parse(next.Value)
+		records[0] = message.Record("", "")
 	}
-	if push.Is(value) {
-		if message, err := push.Parse(value); err == nil {
-			return []data.Record{message.Record("", "")}
-		}
+	if err != nil {
+		return fmt.Errorf("the event on line %d of the sample: %w", next.Line, err)
 	}
-	return []data.Record{{Value: value}}
+	return s.add(records)
 }

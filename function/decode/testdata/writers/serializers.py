@@ -74,7 +74,7 @@ def protobuf(client: SchemaRegistryClient, settings: dict[str, Any]) -> tuple[An
     return ProtobufSerializer(order, client, conf=settings), order(at=AT, amount="-1.50", **ORDER)
 
 
-def text(content: Any) -> str:
+def text(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
