@@ -14,7 +14,7 @@ import (
 )
 
 type options struct {
-	Suites  []string `arg:"" optional:"" help:"backlog (the default), latency, memory, lambda, http, inputs, formats, invoke, tools, pubsub, spark, or all."`
+	Suites  []string `arg:"" optional:"" help:"backlog (the default), latency, memory, lambda, http, inputs, formats, invoke, tools, pubsub, spark, history, or all."`
 	Records int      `default:"1000000" help:"Records in a backlog. The slow peers and suites take a share of them."`
 	Rounds  int      `default:"3" help:"Runs of each contender, taken in turn; the median is shown."`
 	Only    string   `placeholder:"REGEXP" help:"Run only the contenders whose names match."`
@@ -37,6 +37,8 @@ var suites = []suite{
 	{"invoke", (*lab).invoke},
 	{"tools", (*lab).tools},
 	{"pubsub", (*lab).pubsub},
+	{"spark", (*lab).spark},
+	{"history", (*lab).history},
 }
 
 func main() {
