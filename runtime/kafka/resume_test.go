@@ -77,6 +77,20 @@ func TestATopicMadeAgainIsReadFromItsStart(t *testing.T) {
 	}
 }
 
+func TestLambdaSkipsNothingOfATopicMadeAgain(t *testing.T) {
+	r := newRig(t, 1)
+	r.produce(0, 100)
+	r.drain()
+	for _, numbers := range [][2]int{{100, 130}, {130, 400}} { // after the loop, then after itself
+		r.recreate()
+		r.produce(numbers[0], numbers[1])
+		r.storeAsLambda()
+		r.storeAsLambda()
+	}
+	r.drain()
+	r.expect("[0,400)")
+}
+
 func TestTheLoopCarriesOnFromLambda(t *testing.T) {
 	r := newRig(t, 1)
 	r.produce(0, 100)

@@ -104,6 +104,17 @@ func TestWaitsForTheBrokerAndTheTopic(t *testing.T) {
 	r.expect("[0,10)")
 }
 
+func TestLeadersMoveBetweenBrokers(t *testing.T) {
+	r := newRig(t, 6, kfake.NumBrokers(3))
+	r.start()
+	for end := 1000; end <= 3000; end += 1000 {
+		r.produce(end-1000, end)
+		r.broker.ShufflePartitionLeaders()
+		r.await(end)
+	}
+	r.expect("[0,3000)")
+}
+
 func TestAFailedBatchIsReadAgain(t *testing.T) {
 	r := newRig(t, 2)
 	r.produce(0, 5000)
