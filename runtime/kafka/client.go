@@ -39,6 +39,14 @@ type client struct {
 
 // connect does not wait for the brokers. The user's properties win over config.
 func connect(s Settings, config confluent.ConfigMap, log *slog.Logger) (*client, error) {
+	c, err := newClient(s, config, log)
+	if err == nil {
+		c.startPolling()
+	}
+	return c, err
+}
+
+func newClient(s Settings, config confluent.ConfigMap, log *slog.Logger) (*client, error) {
 	shared, err := s.ClientConfig()
 	if err != nil {
 		return nil, data.Permanentf("%w", err)
@@ -54,11 +62,14 @@ func connect(s Settings, config confluent.ConfigMap, log *slog.Logger) (*client,
 	if err != nil {
 		return nil, data.Permanentf("the Kafka settings: %s", s.Redact(err.Error()))
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	c := &client{Consumer: consumer, settings: s, log: log, stop: stop, stopped: make(chan struct{}), refused: make(chan struct{})}
 	go s.ForwardLogs(log, consumer.Logs())
+	return &client{Consumer: consumer, settings: s, log: log, stopped: make(chan struct{}), refused: make(chan struct{})}, nil
+}
+
+func (c *client) startPolling() {
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
 	go c.poll(ctx)
-	return c, nil
 }
 
 func (c *client) poll(ctx context.Context) {

@@ -50,7 +50,7 @@ type lease struct {
 // markOf is the metadata by which a pipeline knows its own group offsets.
 func markOf(name string) string { return "sluice:" + name }
 
-func newMember(s Settings, name string, log *slog.Logger) (*member, error) {
+func newMember(s Settings, name string, topics []string, log *slog.Logger) (*member, error) {
 	config := confluent.ConfigMap{
 		"group.id":                           s.GroupID(name),
 		"topic.metadata.refresh.interval.ms": 5000, // how soon a new partition is read
@@ -59,11 +59,20 @@ func newMember(s Settings, name string, log *slog.Logger) (*member, error) {
 	if properties, _ := s.properties(); properties["group.protocol"] != "consumer" {
 		config["session.timeout.ms"], config["heartbeat.interval.ms"] = 10_000, 1000
 	}
-	c, err := connect(s, config, log)
+	c, err := newClient(s, config, log)
 	if err != nil {
 		return nil, err
 	}
-	return &member{client: c, mark: markOf(name), stored: map[data.Partition]int64{}, committed: map[data.Partition]int64{}}, nil
+	m := &member{client: c, mark: markOf(name), stored: map[data.Partition]int64{}, committed: map[data.Partition]int64{}}
+	// Before the first Poll: the binding sets the callback only after it has
+	// subscribed, and would deal with a quick assignment itself.
+	err = c.SubscribeTopics(topics, m.rebalance)
+	c.startPolling()
+	if err != nil {
+		go c.close()
+		return nil, fmt.Errorf("join the group: %w", err)
+	}
+	return m, nil
 }
 
 // lease returns our partitions. The caller closes released when it is done with them.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -77,10 +76,10 @@ func Run(ctx context.Context, s Settings, options Options) error {
 }
 
 func (l *loop) run(ctx context.Context) (err error) {
-	if l.member, err = newMember(l.settings, l.Name, l.Log); err != nil {
+	if l.member, err = newMember(l.settings, l.Name, l.Topics, l.Log); err != nil {
 		return err
 	}
-	if err := l.join(ctx); err != nil {
+	if err = l.awaitTopics(ctx); err != nil && !l.member.reached.Load() {
 		go l.member.close()
 		return err
 	}
@@ -90,7 +89,9 @@ func (l *loop) run(ctx context.Context) (err error) {
 	reporters.Go(func() { every(reporting, time.Second, l.commit) })
 	reporters.Go(func() { every(reporting, 2*time.Second, l.reportLag) })
 
-	err = l.consume(ctx)
+	if err == nil {
+		err = l.consume(ctx)
+	}
 
 	l.setReady(false)
 	stopReporting()
@@ -107,20 +108,13 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-// join waits for the brokers and the topics.
-func (l *loop) join(ctx context.Context) error {
+func (l *loop) awaitTopics(ctx context.Context) error {
 	err := retry.Do(ctx, l.Log, "reach Kafka", func() (err error) {
 		l.goal, err = l.member.offsets(ctx, l.Topics)
 		return err
 	})
-	if err != nil {
-		return err
-	}
 	l.goal = slices.DeleteFunc(l.goal, func(o PartitionOffsets) bool { return o.End == 0 })
-	if err := l.member.SubscribeTopics(l.Topics, l.member.rebalance); err != nil {
-		return fmt.Errorf("join the group: %w", err)
-	}
-	return nil
+	return err
 }
 
 func (l *loop) consume(ctx context.Context) error {
