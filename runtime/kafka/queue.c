@@ -36,6 +36,7 @@ struct sluice_queue {
 
   struct {
     char *topic;
+    int32_t partition;
     void *queue;
   } *sources;
   int32_t source_count;
@@ -59,10 +60,17 @@ sluice_queue *sluice_queue_new(void *client) {
 void sluice_queue_add(sluice_queue *q, char *topic, int32_t partition) {
   q->sources = realloc(q->sources, (q->source_count + 1) * sizeof *q->sources);
   if (!q->sources) abort();
-  void *source = rd_kafka_queue_get_partition(q->client, topic, partition);
-  rd_kafka_queue_forward(source, q->queue);
-  q->sources[q->source_count].topic = topic;
-  q->sources[q->source_count++].queue = source;
+  int32_t n = q->source_count++;
+  q->sources[n].topic = topic;
+  q->sources[n].partition = partition;
+  q->sources[n].queue = NULL;
+  sluice_queue_renew(q, n);
+}
+
+void sluice_queue_renew(sluice_queue *q, int32_t n) {
+  if (q->sources[n].queue) rd_kafka_queue_destroy(q->sources[n].queue);
+  q->sources[n].queue = rd_kafka_queue_get_partition(q->client, q->sources[n].topic, q->sources[n].partition);
+  rd_kafka_queue_forward(q->sources[n].queue, q->queue);
 }
 
 void sluice_queue_free(sluice_queue *q) {

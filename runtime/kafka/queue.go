@@ -17,7 +17,7 @@ import (
 // than decoding, scoring and storing it together.
 //
 // librdkafka's batch call is unsafe beside a seek, a pause or a rebalance. The
-// queue's consumer does none of them: it is assigned once and then closed.
+// queue's consumer does none of them: it is only assigned exact offsets, between takes.
 type queue struct{ c *C.sluice_queue }
 
 type item = C.sluice_item
@@ -40,6 +40,9 @@ func (q queue) take(wait time.Duration, items []item, arena []byte) (count, byte
 		&items[0], C.size_t(len(items)), (*C.char)(unsafe.Pointer(&arena[0])), C.size_t(len(arena)))
 	return int(taken.items), int(taken.bytes), int(taken.wanted)
 }
+
+// renew must come before the nth partition is assigned again.
+func (q queue) renew(n int) { C.sluice_queue_renew(q.c, C.int32_t(n)) }
 
 // close must come before the consumer's.
 func (q queue) close() { C.sluice_queue_free(q.c) }

@@ -27,5 +27,8 @@ void sluice_queue_free(sluice_queue *q);
 // assigned. The queue frees topic.
 void sluice_queue_add(sluice_queue *q, char *topic, int32_t partition);
 
+// Does so again for the nth partition added, which librdkafka may have made anew while it was not assigned.
+void sluice_queue_renew(sluice_queue *q, int32_t n);
+
 // Waits up to wait_ms for a first message, then takes what is there and fits.
 sluice_taken sluice_queue_take(sluice_queue *q, int wait_ms, sluice_item *items, size_t most, char *arena, size_t room);

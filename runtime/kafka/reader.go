@@ -43,6 +43,7 @@ type reader struct {
 	cursors    []cursor
 	partitions []data.Partition // of the cursors
 	atEnd      []bool           // the last news of a partition was its end
+	turns      turns
 }
 
 func readerConfig(group string) confluent.ConfigMap {
@@ -66,7 +67,7 @@ func openReader(s Settings, config confluent.ConfigMap, log *slog.Logger, cursor
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{client: client, cursors: slices.Clone(cursors), atEnd: make([]bool, len(cursors))}
+	r := &reader{client: client, cursors: slices.Clone(cursors), atEnd: make([]bool, len(cursors)), turns: newTurns(len(cursors))}
 	slices.SortFunc(r.cursors, func(a, b cursor) int { return comparePartitions(a.Partition, b.Partition) })
 	var assignment []confluent.TopicPartition
 	for _, c := range r.cursors {
@@ -74,7 +75,7 @@ func openReader(s Settings, config confluent.ConfigMap, log *slog.Logger, cursor
 		assignment = append(assignment, at(c.Partition, c.position))
 	}
 	r.queue = newQueue(client.Consumer, r.partitions)
-	if err := client.Assign(assignment); err != nil {
+	if err := client.IncrementalAssign(assignment); err != nil {
 		r.close()
 		return nil, fmt.Errorf("start to fetch: %w", err)
 	}
@@ -129,7 +130,7 @@ func (r *reader) advance(b *buffer, it *item) error {
 		// librdkafka would go on past records that it cannot unpack.
 		return fmt.Errorf("fetch %s from offset %d: %s", c.Partition, c.position, code)
 	case offset < c.position:
-		return fmt.Errorf("fetch %s: offsets went back from %d to %d", c.Partition, c.position, offset)
+		return nil // fetched both before and after a rest
 	default:
 		c.position, r.atEnd[i] = offset+1, false
 		if offset < c.spanned {
@@ -143,6 +144,7 @@ func (r *reader) advance(b *buffer, it *item) error {
 	if code == confluent.ErrNoError && offset >= c.spanned {
 		setCursor(it, i)
 		b.count++
+		r.turns.taken[i]++
 	}
 	return nil
 }
@@ -182,15 +184,21 @@ func (r *reader) spans() []data.Span {
 // behind returns the partitions that have, or may have, records yet to be taken.
 func (r *reader) behind() []data.Partition {
 	var behind []data.Partition
-	for i, c := range r.cursors {
-		if r.atEnd[i] {
-			continue
-		}
-		if _, end, err := r.client.GetWatermarkOffsets(c.Topic, c.Index); err != nil || end < 0 || c.position < end {
-			behind = append(behind, c.Partition)
+	for i, p := range r.partitions {
+		if r.isBehind(i) {
+			behind = append(behind, p)
 		}
 	}
 	return behind
+}
+
+func (r *reader) isBehind(i int) bool {
+	if r.turns.resting[i] || r.atEnd[i] {
+		return r.turns.resting[i]
+	}
+	c := &r.cursors[i]
+	_, end, err := r.client.GetWatermarkOffsets(c.Topic, c.Index)
+	return err != nil || end < 0 || c.position < end
 }
 
 func at(p data.Partition, offset int64) confluent.TopicPartition {

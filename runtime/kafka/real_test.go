@@ -70,6 +70,10 @@ func TestApacheKafka(t *testing.T) {
 		r.expectStop("--kafka-cert")
 	})
 	t.Run("transactions", func(t *testing.T) { testTransactions(on(t, "transactions")) })
+	t.Run("a backlog starves no partition", func(t *testing.T) {
+		testkit.Topic(t, broker.Addr(), "backlog", 4)
+		testFairness(rigOn(t, broker.Addr(), "backlog"), 4)
+	})
 	t.Run("an added partition", func(t *testing.T) {
 		r := on(t, "growing")
 		r.produce(0, 10)

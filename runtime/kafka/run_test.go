@@ -299,3 +299,27 @@ func TestGroupOffsetsAreSetOnlyWithoutMembers(t *testing.T) {
 		t.Errorf("the group's offset is %d, want 4", got)
 	}
 }
+
+func TestABacklogStarvesNoPartition(t *testing.T) { testFairness(newRig(t, 4), 4) }
+
+func testFairness(r *rig, partitions int) {
+	const each = 150_000
+	r.produce(0, partitions*each)
+	var mu sync.Mutex
+	positions, widest := make([]int64, partitions), int64(0)
+	r.intercept(func(ctx context.Context, event data.Event, handle function.Handler) (data.Result, error) {
+		result, err := handle(ctx, event)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, span := range event.Spans {
+			positions[span.Index] = max(positions[span.Index], span.To)
+		}
+		widest = max(widest, slices.Max(positions)-slices.Min(positions))
+		return result, err
+	})
+	r.drain()
+	r.expect("[0," + strconv.Itoa(partitions*each) + ")")
+	if widest > 120_000 {
+		r.t.Errorf("one partition was %d records ahead of another", widest)
+	}
+}

@@ -85,7 +85,7 @@ func (s *stint) open(ctx context.Context, partitions []data.Partition) (err erro
 		if err != nil {
 			return err
 		}
-		cursors, from[o.Partition.String()] = append(cursors, c), c.spanned
+		cursors, from[o.String()] = append(cursors, c), c.spanned
 		s.member.advance(o.Partition, c.spanned)
 	}
 	if !maps.Equal(from, s.logged) {
@@ -149,6 +149,9 @@ func (s *stint) step(reading, writing context.Context) error {
 		full, err := s.reader.fill(s.nextBuffer(), s.sizer.limit, wait)
 		if s.reader.moved() && (idle || full) || idle && s.tickDue() {
 			s.launch(writing, full)
+		}
+		if err == nil {
+			err = s.reader.takeTurns(full, s.sizer.limit)
 		}
 		if err != nil || full || idle {
 			return err
