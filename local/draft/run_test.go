@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -30,7 +31,7 @@ func newDesk(t *testing.T) desk {
 	t.Setenv("SLUICE_ONNXRUNTIME", testkit.ONNXRuntime(t))
 	t.Setenv("SLUICE_BROKERS", d.broker)
 	t.Setenv("DATABASE_URL", d.database)
-	t.Setenv("SLUICE_LOG_LEVEL", "error")
+	t.Setenv("SLUICE_LOG_LEVEL", "warn")
 	t.Chdir(t.TempDir())
 	return d
 }
@@ -38,8 +39,15 @@ func newDesk(t *testing.T) desk {
 func (d desk) sluice(status int, args ...string) string {
 	d.Helper()
 	var out bytes.Buffer
-	if got := cli.Main(args, strings.NewReader(""), &out, &out); got != status {
-		d.Fatalf("sluice %v: status %d: %s", args, got, &out)
+	ended := make(chan int, 1)
+	go func() { ended <- cli.Main(args, strings.NewReader(""), &out, &out) }()
+	select {
+	case got := <-ended:
+		if got != status {
+			d.Fatalf("sluice %v: status %d: %s", args, got, &out)
+		}
+	case <-time.After(testkit.Patience):
+		d.Fatalf("sluice %v has not ended", args)
 	}
 	return out.String()
 }
@@ -98,8 +106,8 @@ func TestADraftScoresTheTutorialsTopicInEveryFormat(t *testing.T) {
 			expect(t, d.sluice(0, "init", "-t", tutorial.Topic, "-m", "iris.onnx", "-f", "sql/iris.sql", "--table", "scored"), "not "+cannotTell)
 			d.sluice(0, "run", "-f", "sql/iris.sql", "--drain")
 
-			time := d.query("SELECT column_name::text FROM information_schema.columns WHERE table_name = 'scored' AND data_type LIKE 'timestamp%'")
-			d.query(`CREATE VIEW iris_prediction AS SELECT ` + time + ` AS timestamp, prediction AS iris_class FROM scored`)
+			column := d.query("SELECT column_name::text FROM information_schema.columns WHERE table_name = 'scored' AND data_type LIKE 'timestamp%'")
+			d.query(`CREATE VIEW iris_prediction AS SELECT ` + column + ` AS timestamp, prediction AS iris_class FROM scored`)
 			if err := tutorial.Verify(t.Context(), d.database, 0, records); err != nil {
 				t.Error(err)
 			}
