@@ -24,18 +24,36 @@ type sample struct {
 	own, database time.Duration
 }
 
-// drainQuery is drain for a query's streams, and with PostgreSQL's share.
-func (l *lab) drainQuery(name string, q query, w workload, e entrant) contender {
-	records := w.records
-	if q.labels {
-		records *= 2
+// An entry is a job, the topics that it reads beside its feed, and who does it.
+type entry struct {
+	job
+	others []feed
+	start  starter
+}
+
+func (e entry) otherRecords() (records int) {
+	for _, f := range e.others {
+		records += f.records
 	}
+	return records
+}
+
+func (l *lab) fillAll(ctx context.Context, e entry) error {
+	err := l.fill(ctx, e.feed)
+	for _, f := range e.others {
+		err = errors.Join(err, l.fill(ctx, f))
+	}
+	return err
+}
+
+// drainAll is drain for several topics, and with PostgreSQL's share of the cost.
+func (l *lab) drainAll(name string, e entry) contender {
 	return contender{name, func(ctx context.Context) (f figures, err error) {
-		if err := l.fillFor(ctx, q, w); err != nil {
+		if err := l.fillAll(ctx, e); err != nil {
 			return nil, err
 		}
 		err = l.withTrial(ctx, e.topic, e.schema, func(t *trial) (err error) {
-			if f, err = t.drainQuery(ctx, e, records); err != nil {
+			if f, err = t.drainAll(ctx, e); err != nil {
 				return err
 			}
 			return e.check(ctx, t)
@@ -44,7 +62,8 @@ func (l *lab) drainQuery(name string, q query, w workload, e entrant) contender 
 	}}
 }
 
-func (t *trial) drainQuery(ctx context.Context, e entrant, records int) (figures, error) {
+func (t *trial) drainAll(ctx context.Context, e entry) (figures, error) {
+	records := e.records + e.otherRecords()
 	r, err := t.start(ctx, e.start)
 	if err != nil {
 		return nil, err

@@ -7,23 +7,24 @@ import (
 	"strings"
 )
 
-// history shows whether a batch costs more for what came before it. With ten times
-// the keys all active, a batch also changes more groups; with a tenth of them
-// active at a time it changes as many as before.
+// history shows whether a batch costs more for what came before it. Where ten times
+// the keys take turns over the long run, a batch changes as many groups as in the
+// short one. Where all are active it changes more, and so has more to write.
 func (l *lab) history(ctx context.Context) error {
 	for _, q := range []query{tumbling(), hopping(), sessions(), runningTotals(), streamJoin()} {
 		base := standardWorkload(l.Records / 5)
 		if q.labels {
 			base.records /= 2
 		}
-		long, inTurn, atOnce := base, base, base
+		long, atOnce := base, base
 		long.records *= 10
+		atOnce.customers, atOnce.active = 10*base.customers, 10*base.active
+		inTurn := long
 		inTurn.customers *= 10
-		atOnce.customers, atOnce.active = inTurn.customers, inTurn.customers
-		run := func(name string, w workload) contender { return l.drainQuery(name, q, w, q.inSluice(w)) }
+		run := func(name string, w workload) contender { return l.drainAll(name, q.inSluice(w)) }
 		contenders := []contender{run(rate.format(float64(l.Records/5))+" records", base), run("10× the records", long)}
 		if !q.labels { // each payment is a key of the join
-			contenders = append(contenders, run("10× the keys, in turn", inTurn), run("10× the keys, all active", atOnce))
+			contenders = append(contenders, run("10× the records, 10× the keys in turn", inTurn), run("10× the keys, all active", atOnce))
 		}
 		if _, err := l.compare(ctx, q.name, []measure{totalCPU, rate, batchRows, memory}, contenders...); err != nil {
 			return err
@@ -49,7 +50,10 @@ func (l *lab) monitors(ctx context.Context) error {
 		return errors.Join(plain.check(ctx, t), wantSame(ctx, t.conn, "SELECT minute, iris_class, predictions FROM iris_class_mix",
 			"SELECT date_trunc('minute', timestamp), iris_class, count(*) FROM iris_prediction GROUP BY 1, 2"))
 	}
-	_, err = l.compare(ctx, "The tutorial's job with tumbling monitors", backlogMeasures, l.drain("no monitor", plain, sluice(irisPipeline())),
-		l.drain("class mix", watched, sluice(one)), l.drain("class mix and accuracy", watched, sluice(both)))
+	run := func(name string, j job, pipeline string) contender {
+		return l.drainAll(name, entry{job: j, start: sluice(pipeline)})
+	}
+	_, err = l.compare(ctx, "The tutorial's job with tumbling monitors", queryMeasures,
+		run("no monitor", plain, irisPipeline()), run("class mix", watched, one), run("class mix and accuracy", watched, both))
 	return err
 }

@@ -83,12 +83,11 @@ func streamJoin() query {
 	}
 }
 
-// job returns the query's job, but for the way to follow it. Its feed is the
-// labels, if it reads them; the payments are then in their topic beforehand.
-func (q query) job(w workload) job {
-	j := job{feed: w.payments(), schema: w.customerTable()}
+// enter returns the part of an entry that both engines share.
+func (q query) enter(w workload) entry {
+	j := entry{job: job{feed: w.payments(), schema: w.customerTable()}}
 	if q.labels {
-		j.feed = w.labels()
+		j.feed, j.others = w.labels(), []feed{w.payments()}
 	}
 	stored := "SELECT " + q.columns + " FROM result"
 	if !q.grouped {
@@ -114,23 +113,9 @@ func (q query) topics(prefix string, w workload, fed string) []string {
 	return []string{prefix + "PAYMENTS=" + fed}
 }
 
-// fillFor makes the topics that a query reads.
-func (l *lab) fillFor(ctx context.Context, q query, w workload) error {
-	if err := l.fill(ctx, w.payments()); err != nil || !q.labels {
-		return err
-	}
-	return l.fill(ctx, w.labels())
-}
-
-// An entrant is an engine that is ready to run a query.
-type entrant struct {
-	job
-	start starter
-}
-
 // inSluice is followed by sluice's own count, which commits with the rows.
-func (q query) inSluice(w workload) entrant {
-	j := q.job(w)
+func (q query) inSluice(w workload) entry {
+	j := q.enter(w)
 	j.progress = "SELECT records_stored()"
 	j.schema += `CREATE FUNCTION records_stored() RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN
 		IF to_regclass('sluice.partitions') IS NULL THEN RETURN 0; END IF;
@@ -141,7 +126,8 @@ func (q query) inSluice(w workload) entrant {
 		pipeline += `CREATE STREAM labels (payment BIGINT, fraud BOOLEAN, labelled_at TIMESTAMP)
 			WITH (KAFKA_TOPIC = '${LABELS}', TIMESTAMP = 'labelled_at');`
 	}
-	return entrant{j, func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
+	j.start = func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
 		return sluice(pipeline+q.sluice, q.topics("", w, t.topic)...)(ctx, t)
-	}}
+	}
+	return j
 }

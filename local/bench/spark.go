@@ -25,7 +25,7 @@ func (l *lab) spark(ctx context.Context) error {
 		const batches = 5
 		tuning := sparkTuning{batch: w.records / batches, shufflePartitions: runtime.NumCPU(), warmBatch: w.records / batches, warmBatches: batches}
 		_, err := l.compare(ctx, q.name+": a backlog of "+rate.format(float64(l.Records))+" records", queryMeasures,
-			l.drainQuery("sluice, "+q.name, q, w, q.inSluice(w)), l.drainQuery("Spark, "+q.name, q, w, q.inSpark(w, tuning)))
+			l.drainAll("sluice, "+q.name, q.inSluice(w)), l.drainAll("Spark, "+q.name, q.inSpark(w, tuning)))
 		if err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (l *lab) spark(ctx context.Context) error {
 	tuning := sparkTuning{batch: w.records, shufflePartitions: 1, warmBatch: 300, warmBatches: w.records / 300}
 	for _, q := range []query{tumbling(), tableJoin(), streamJoin()} {
 		_, err := l.compare(ctx, q.name+": from produce to the updated table at 1,000 records/s", []measure{median, tail},
-			l.steadyQuery("sluice, steady, "+q.name, q, w, q.inSluice(w)), l.steadyQuery("Spark, steady, "+q.name, q, w, q.inSpark(w, tuning)))
+			l.steadyLast("sluice, steady, "+q.name, q.inSluice(w)), l.steadyLast("Spark, steady, "+q.name, q.inSpark(w, tuning)))
 		if err != nil {
 			return err
 		}
@@ -44,12 +44,11 @@ func (l *lab) spark(ctx context.Context) error {
 	return nil
 }
 
-func (l *lab) steadyQuery(name string, q query, w workload, e entrant) contender {
-	if q.labels { // only they are timed
-		e.progress = fmt.Sprintf("SELECT greatest(0, (%s) - %d)", e.progress, w.records)
-	}
+// steadyLast times an entry's own feed, which comes after its other topics are full.
+func (l *lab) steadyLast(name string, e entry) contender {
+	e.progress = fmt.Sprintf("SELECT greatest(0, (%s) - %d)", e.progress, e.otherRecords())
 	return contender{name, func(ctx context.Context) (figures, error) {
-		if err := l.fillFor(ctx, q, w); err != nil {
+		if err := l.fillAll(ctx, e); err != nil { // Spark warms up on the feed's own topic
 			return nil, err
 		}
 		return l.steady(name, e.job, e.start).run(ctx)
@@ -68,8 +67,8 @@ const sparkVersion = "4.3.0" // as in peers/spark-requirements.txt
 
 // inSpark is followed by a count that Spark writes after each batch. Its joins
 // append straight to the table: that is quickest, though a crash would repeat rows.
-func (q query) inSpark(w workload, tuning sparkTuning) entrant {
-	j, mode, upsert := q.job(w), "append", ""
+func (q query) inSpark(w workload, tuning sparkTuning) entry {
+	j, mode, upsert := q.enter(w), "append", ""
 	j.progress = "SELECT records FROM progress"
 	if q.grouped {
 		j.schema += `CREATE TABLE result (window_start timestamp, window_end timestamp, customer text, payments bigint, total bigint, largest int,
@@ -84,7 +83,7 @@ func (q query) inSpark(w workload, tuning sparkTuning) entrant {
 	for _, schema := range []string{"public", "warm"} {
 		j.schema += fmt.Sprintf("CREATE UNLOGGED TABLE %[1]s.staged (LIKE result); CREATE UNLOGGED TABLE %[1]s.progress AS SELECT 0 AS records;", schema)
 	}
-	return entrant{j, func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
+	j.start = func(ctx context.Context, t *trial) ([]*exec.Cmd, error) {
 		connectors, err := stack.Classpath(ctx, "org.apache.spark:spark-sql-kafka-0-10_2.13:"+sparkVersion, "org.postgresql:postgresql:42.7.11")
 		if err != nil {
 			return nil, err
@@ -100,5 +99,6 @@ func (q query) inSpark(w workload, tuning sparkTuning) entrant {
 			cmd.Env = append(cmd.Env, "PYSPARK_PYTHON="+cmd.Path)
 		}
 		return commands, err
-	}}
+	}
+	return j
 }
