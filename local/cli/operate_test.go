@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -132,5 +133,24 @@ func TestBadDatabaseURLKeepsItsPassword(t *testing.T) {
 		if said := o.expect("status --database "+url, 1, "database"); strings.Contains(said, "hunter2") {
 			t.Errorf("the password is in %q", said)
 		}
+	}
+}
+
+func TestTablesLoadBeforeStreams(t *testing.T) {
+	const customers = 3000
+	o := newOperator(t, fmt.Sprintf(`{"amount":1,"customer":%d}`, customers-1))
+	testkit.Topic(t, o.brokers, "people", 1)
+	row := func(i int) []byte { return fmt.Appendf(nil, `{"id":%d,"name":"c%[1]d"}`, i) }
+	if err := tutorial.ProduceValues(t.Context(), o.brokers, "people", 0, customers, row); err != nil {
+		t.Fatal(err)
+	}
+	o.edit(`
+		CREATE STREAM orders (amount INT, customer INT) WITH (KAFKA_TOPIC = 'orders');
+		CREATE TABLE people (id INT PRIMARY KEY, name VARCHAR) WITH (KAFKA_TOPIC = 'people');
+		CREATE TABLE paid (name text);
+		INSERT INTO paid SELECT p.name FROM orders o LEFT JOIN people p ON p.id = o.customer;`)
+	o.expect("run --drain", 0)
+	if got := o.sql("SELECT name FROM paid"); got != "c2999;" {
+		t.Errorf("paid holds %q", got)
 	}
 }

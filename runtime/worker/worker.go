@@ -55,14 +55,16 @@ func Run(ctx context.Context, app *config.App, settings Settings, options Option
 	defer stopReports()
 
 	handle, ticks := m.Observe(app.Function.Handle), app.Function.NeedsTicks()
+	loop := kafka.Options{
+		Name: app.Name, Topics: KafkaTopics(app.Pipeline), Handle: handle, Store: app.Store,
+		Drain: options.Drain, Ticks: ticks, Log: app.Log, Metrics: m,
+	}
+	if err := loadTables(ctx, app.Pipeline, settings.Kafka, loop); err != nil || ctx.Err() != nil {
+		return err
+	}
 	sources, ctx := errgroup.WithContext(ctx)
-	if topics := KafkaTopics(app.Pipeline); len(topics) > 0 {
-		sources.Go(func() error {
-			return kafka.Run(ctx, settings.Kafka, kafka.Options{
-				Name: app.Name, Topics: topics, Handle: handle, Store: app.Store,
-				Drain: options.Drain, Ticks: ticks, Log: app.Log, Metrics: m,
-			})
-		})
+	if len(loop.Topics) > 0 {
+		sources.Go(func() error { return kafka.Run(ctx, settings.Kafka, loop) })
 	}
 	if slices.ContainsFunc(app.Pipeline.Sources, func(s *pipeline.Source) bool { return s.PubSub }) {
 		sources.Go(func() error {
