@@ -23,7 +23,9 @@ func (l *lab) spark(ctx context.Context) error {
 		}
 		// Large batches spread Spark's fixed cost, and the first is not timed.
 		const batches = 5
-		tuning := sparkTuning{batch: w.records / batches, shufflePartitions: runtime.NumCPU(), warmBatch: w.records / batches, warmBatches: batches}
+		tuning := sparkTuning{
+			batch: w.records / batches, shufflePartitions: runtime.NumCPU(), warmPasses: 3, warmBatches: batches, warmBatch: w.records / batches,
+		}
 		_, err := l.compare(ctx, q.name+": a backlog of "+rate.format(float64(l.Records))+" records", queryMeasures,
 			l.drainAll("sluice, "+q.name, q.inSluice(w)), l.drainAll("Spark, "+q.name, q.inSpark(w, tuning)))
 		if err != nil {
@@ -33,7 +35,7 @@ func (l *lab) spark(ctx context.Context) error {
 	w := standardWorkload(12_000)
 	w.partitions = 1
 	// On small batches a second task costs more than it saves.
-	tuning := sparkTuning{batch: w.records, shufflePartitions: 1, warmBatch: 300, warmBatches: w.records / 300}
+	tuning := sparkTuning{batch: w.records, shufflePartitions: 1, warmPasses: 2, warmBatches: w.records / 300, warmBatch: 300}
 	for _, q := range []query{tumbling(), tableJoin(), streamJoin()} {
 		_, err := l.compare(ctx, q.name+": from produce to the updated table at 1,000 records/s", []measure{median, tail},
 			l.steadyLast("sluice, steady, "+q.name, q.inSluice(w)), l.steadyLast("Spark, steady, "+q.name, q.inSpark(w, tuning)))
@@ -59,8 +61,9 @@ func (l *lab) steadyLast(name string, e entry) contender {
 type sparkTuning struct {
 	batch, shufflePartitions int
 
-	// The JVM first runs the query on so many batches of the workload, untimed.
-	warmBatch, warmBatches int
+	// The JVM first runs the query on the workload, untimed, in so many passes of so
+	// many batches. It never quite stops compiling, so a run of hours may be quicker.
+	warmPasses, warmBatches, warmBatch int
 }
 
 const sparkVersion = "4.3.0" // as in peers/spark-requirements.txt
@@ -91,7 +94,7 @@ func (q query) inSpark(w workload, tuning sparkTuning) entry {
 		env := slices.Concat(q.topics("", w, t.topic), q.topics("WARM_", w, j.topic), []string{
 			"QUERY=" + q.spark, "OUTPUT_MODE=" + mode, "UPSERT=" + upsert, fmt.Sprint("EMIT_FINAL=", q.final), "GRACE=" + grace,
 			fmt.Sprint("BATCH=", tuning.batch), fmt.Sprint("WARM_BATCH=", tuning.warmBatch), fmt.Sprint("WARM_BATCHES=", tuning.warmBatches),
-			fmt.Sprint("CORES=", runtime.NumCPU()), fmt.Sprint("SHUFFLE_PARTITIONS=", tuning.shufflePartitions),
+			fmt.Sprint("WARM_PASSES=", tuning.warmPasses), fmt.Sprint("CORES=", runtime.NumCPU()), fmt.Sprint("SHUFFLE_PARTITIONS=", tuning.shufflePartitions),
 			"CONNECTORS=" + connectors, "SPARK_LOCAL_IP=127.0.0.1",
 		})
 		commands, err := python("spark-requirements.txt", "spark.py", 1, env...)(ctx, t)

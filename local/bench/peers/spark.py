@@ -1,6 +1,6 @@
 """Spark Structured Streaming at its quickest on one machine, from Kafka to PostgreSQL.
 
-The query is run twice: into scratch tables, to warm the JVM, and then for real.
+The query first runs into scratch tables, to warm the JVM, and then for real.
 """
 
 import json
@@ -100,11 +100,14 @@ class Run:
 
 def main() -> None:
     spark = start_spark()
-    rehearsal = Run(spark, "warm")
-    query = rehearsal.start("WARM_")
-    while rehearsal.batches < int(os.environ["WARM_BATCHES"]):
-        query.awaitTermination(1)  # raises what the query does
-    query.stop()
+    for _ in range(int(os.environ["WARM_PASSES"])):
+        rehearsal = Run(spark, "warm")
+        query = rehearsal.start("WARM_")
+        while rehearsal.batches < int(os.environ["WARM_BATCHES"]):
+            query.awaitTermination(1)  # raises what the query does
+        query.stop()
+        rehearsal.database.execute("TRUNCATE result, staged; CHECKPOINT")
+        rehearsal.database.close()
     Run(spark, "public").start("").awaitTermination()
 
 
