@@ -207,6 +207,8 @@ func (a *aggregation) upsertGroups(reduced string) string {
 
 // mergeSessions takes out the sessions that new rows touch, and puts back what
 // they form together: a session begins where no earlier piece of its key reaches.
+// A new piece is shorter than two gaps, and a key's sessions lie apart and last at
+// least one. So it touches at most three, however many later ones are open.
 func (a *aggregation) mergeSessions(reduced string) string {
 	piece := commas(a.stateKeys(), []string{"sluice_start", "sluice_end"}, a.partialNames())
 	order := "ORDER BY sluice_start"
@@ -216,8 +218,8 @@ func (a *aggregation) mergeSessions(reduced string) string {
 	return fmt.Sprintf(`WITH sluice_fresh AS (
 %[1]s),
 touched AS (DELETE FROM %[2]s WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM sluice_fresh AS fresh, LATERAL (
-  SELECT ctid FROM %[2]s AS stored WHERE %[3]s AND stored.sluice_end >= fresh.sluice_start AND stored.sluice_start <= fresh.sluice_end
-    AND sluice_fixture = %[4]s OFFSET 0) AS found)) RETURNING %[5]s),
+  SELECT ctid, sluice_start FROM %[2]s AS stored WHERE %[3]s AND stored.sluice_end >= fresh.sluice_start AND sluice_fixture = %[4]s
+  ORDER BY stored.sluice_end LIMIT 3) AS found WHERE found.sluice_start <= fresh.sluice_end)) RETURNING %[5]s),
 pieces AS (SELECT *, sluice_start > max(sluice_end) OVER (%[6]s ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS begins
   FROM (SELECT %[5]s FROM sluice_fresh UNION ALL SELECT %[5]s FROM touched) AS both_kinds),
 numbered AS (SELECT *, count(*) FILTER (WHERE begins) OVER (%[6]s) AS session FROM pieces)
