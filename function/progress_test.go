@@ -35,10 +35,18 @@ func TestResumesAtTheFirstGap(t *testing.T) {
 	must(t, w.store.Start(t.Context(), partitionA, "x", 99))
 	w.handle(spanned(numbered(12, 15), "x", 10, 15))
 	result := w.handle(spanned(numbered(20, 25), "x", 20, 25))
-	if want := (data.Span{Partition: partitionA, TopicID: "x", From: 15, To: 20}); !slices.Equal(result.Gaps, []data.Span{want}) {
+	if want := (data.Span{Partition: partitionA, From: 15, To: 20}); !slices.Equal(result.Gaps, []data.Span{want}) {
 		t.Errorf("gaps = %v, want %v", result.Gaps, want)
 	}
-	w.wantPosition("x", 15)
+	position, _, err := w.store.Position(t.Context(), partitionA, "x")
+	if must(t, err); position.Offset != 15 || position.Settled != 25 || position.WidestGap != 5 || !position.Witnessed {
+		t.Errorf("position = %+v, want 15 with a gap of 5 before 25", position)
+	}
+	inOrder := spanned(numbered(25, 26), "x", 25, 26)
+	inOrder.InOrder = true
+	if _, err := w.Handle(t.Context(), inOrder); err == nil || data.IsPermanent(err) {
+		t.Errorf("an event in order past a gap gave %v, want an error that is retried", err)
+	}
 	w.handle(spanned(function.Event{}, "x", 15, 20))
 	w.wantRanges("(0,25)")
 	if result := w.handle(numbered(5, 10)); result.Duplicates != 5 {
@@ -203,4 +211,35 @@ func TestStatusCountsAndNoticesFailure(t *testing.T) {
 	if got, want := describe(), "1101 a-0 6101 5000 1101 true"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestRestartBelowTheFirstRange(t *testing.T) {
+	w := newDatabase(t).start(plain)
+	w.handle(numbered(50, 90))
+	if result := w.handle(numbered(40, 50)); len(result.Restarted) != 0 {
+		t.Error("an earlier batch that came late was taken for a restart")
+	}
+	afterwards := time.Now().Add(time.Hour).UnixMilli() - epochMs
+	w.handle(later(numbered(0, 30), afterwards))
+	w.handle(later(numbered(30, 60), afterwards))
+	w.wantRanges("(0,60)")
+	w.want("SELECT count(*) FROM t", "(110)")
+}
+
+func TestReplayedMessagesKeepTheirDedupColumn(t *testing.T) {
+	const source = "CREATE STREAM s (n %s, note VARCHAR) WITH (PUBSUB_SUBSCRIPTION = 'sub', DEDUP_COLUMN = 'note');" + table + insert
+	sent := func(id string) data.Record {
+		return data.Record{Topic: "sub", ID: id, Value: []byte(`{"n":1.5,"note":"order 1"}`)}
+	}
+	db := newDatabase(t)
+	db.start(fmt.Sprintf(source, "INT")).handle(function.Event{Records: []data.Record{sent("1"), sent("2")}})
+	w := db.start(fmt.Sprintf(source, "DOUBLE"))
+	must(t, w.store.Reset(t.Context(), w.Plan().Reset)) // which must keep the only copies
+	letters, err := w.store.DeadLetters(t.Context(), store.DeadLetterQuery{Limit: 10})
+	if must(t, err); len(letters) != 2 {
+		t.Fatalf("%d dead letters, want 2", len(letters))
+	}
+	w.handle(function.Event{Records: []data.Record{letters[0].Record, letters[1].Record}})
+	w.handle(function.Event{Records: []data.Record{sent("3")}})
+	w.want("SELECT count(*), (SELECT count(*) FROM sluice.dead_letters) FROM t", "(1,0)")
 }

@@ -17,6 +17,10 @@ type Event struct {
 	// records and no span covers its first to its last offset.
 	Spans []Span
 
+	// InOrder says that the spans carry on from the stored progress. If one does
+	// not, the database has lost commits or been reset, and the event fails.
+	InOrder bool
+
 	// Partitions holds each topic's partition count, if the runtime knows it.
 	Partitions map[string]int
 

@@ -16,9 +16,7 @@ type Result struct {
 	// Restarted lists the partitions whose offsets were found to have begun again.
 	Restarted []Partition
 
-	// Gaps holds the first unsettled offsets before each of the event's spans that
-	// has any. A runtime that delivers in order finds one only if the database has
-	// lost commits or been reset, and must go back to it.
+	// Gaps holds the unsettled offsets just before each partition's records.
 	Gaps []Span
 
 	Decode, Predict, Insert time.Duration

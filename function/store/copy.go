@@ -77,11 +77,12 @@ func encodeRows(frame *data.Frame, types []uint32) (buf []byte, refusals []data.
 // that a later statement will refuse.
 func blameLine(err error, frame *data.Frame) error {
 	pgErr := recordFault(err)
-	if pgErr == nil || !(strings.HasPrefix(pgErr.Code, "22") || pgErr.Code == notNullViolation || pgErr.Code == checkViolation) {
+	if pgErr == nil {
 		return err
 	}
+	rowAlone := strings.HasPrefix(pgErr.Code, "22") || hasState(err, notNullViolation, checkViolation)
 	line := copyLine(pgErr)
-	if line < 1 || line > frame.Len() {
+	if !rowAlone || line < 1 || line > frame.Len() {
 		return err
 	}
 	return &BlameError{Stage: data.StageInsert, Frame: frame, Refusals: []data.Refusal{{Row: line - 1, Reason: reasonOf(pgErr)}}}

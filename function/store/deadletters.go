@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,38 +72,44 @@ func (c *claim) claimDeadLetters(ctx context.Context, tx *Tx, batch *data.Batch)
 	for _, record := range batch.Records[c.first:c.end] {
 		ids = append(ids, record.Replay)
 	}
-	rows, _ := tx.Query(ctx, "SELECT id FROM sluice.dead_letters WHERE pipeline = $1 AND id = ANY ($2)", tx.Pipeline, ids)
-	waiting := map[int64]bool{}
+	rows, _ := tx.Query(ctx, "SELECT id, message_id FROM sluice.dead_letters WHERE pipeline = $1 AND id = ANY ($2)", tx.Pipeline, ids)
+	waiting := map[int64]string{}
 	var id int64
-	if _, err := pgx.ForEachRow(rows, []any{&id}, func() error { waiting[id] = true; return nil }); err != nil {
+	var messageID string
+	if _, err := pgx.ForEachRow(rows, []any{&id, &messageID}, func() error { waiting[id] = messageID; return nil }); err != nil {
 		return fmt.Errorf("claim dead letters: %w", err)
 	}
+	var identified []int // by a column that could not be decoded before
 	for i, id := range ids {
-		if !waiting[id] {
+		if claimed, ok := waiting[id]; !ok {
 			batch.MarkDuplicate(c.first + i)
+		} else if claimed != storable(batch.Records[c.first+i].ID) {
+			identified = append(identified, c.first+i)
 		}
 		delete(waiting, id)
 	}
-	return nil
+	if len(identified) == 0 {
+		return nil
+	}
+	return c.claimMessageIDs(ctx, tx, batch, identified)
 }
 
 // writeDeadLetters adds the new dead letters. Of the replayed ones, those refused
 // again get their new reason and the others leave.
-func writeDeadLetters(ctx context.Context, tx *Tx, batch *data.Batch, outcomes []data.Outcome, letters []data.DeadLetter) error {
-	var cured []int64
-	for i, outcome := range outcomes {
-		if id := batch.Records[i].Replay; id != 0 && (outcome == data.Stored || outcome == data.Skipped) {
-			cured = append(cured, id)
+func writeDeadLetters(ctx context.Context, tx *Tx, batch *data.Batch, letters []data.DeadLetter) error {
+	cured := map[int64]bool{}
+	for i := range batch.Records {
+		if id := batch.Records[i].Replay; id != 0 {
+			cured[id] = true
 		}
-	}
-	if len(cured) > 0 {
-		tx.Defer("DELETE FROM sluice.dead_letters WHERE pipeline = $1 AND id = ANY ($2)", tx.Pipeline, cured)
 	}
 	var fresh [][]any
 	for _, l := range letters {
 		reason := storable(l.Reason[:min(len(l.Reason), maxReason)])
 		if l.Replay != 0 {
-			tx.Defer("UPDATE sluice.dead_letters SET stage = $3, reason = $4 WHERE pipeline = $1 AND id = $2", tx.Pipeline, l.Replay, l.Stage, reason)
+			delete(cured, l.Replay)
+			tx.Defer("UPDATE sluice.dead_letters SET stage = $3, reason = $4, message_id = $5 WHERE pipeline = $1 AND id = $2",
+				tx.Pipeline, l.Replay, l.Stage, reason, storable(l.ID))
 			continue
 		}
 		var headers []byte
@@ -111,6 +119,9 @@ func writeDeadLetters(ctx context.Context, tx *Tx, batch *data.Batch, outcomes [
 		fresh = append(fresh, []any{
 			tx.Pipeline, l.Topic, l.Partition, l.Offset, string(l.Stage), reason, l.Key, l.Value, headers, l.Millis, storable(l.ID), batch.Fixture,
 		})
+	}
+	if len(cured) > 0 {
+		tx.Defer("DELETE FROM sluice.dead_letters WHERE pipeline = $1 AND id = ANY ($2)", tx.Pipeline, slices.Collect(maps.Keys(cured)))
 	}
 	if len(fresh) == 0 {
 		return nil

@@ -71,16 +71,15 @@ func (s *Store) write(ctx context.Context, batch *data.Batch, plan Plan, program
 func settle(ctx context.Context, tx *Tx, batch *data.Batch, claims []*claim, result *data.Result) error {
 	outcomes := batch.Outcomes()
 	for _, c := range claims {
-		next := c.advance(batch)
-		c.settle(tx, next, outcomes[c.first:c.end])
+		c.settle(tx, c.advance(batch), outcomes[c.first:c.end])
 		if c.restarted() {
 			result.Restarted = append(result.Restarted, c.Partition)
 		}
-		if c.stated && len(next) > 0 && next[0].End < c.From {
-			result.Gaps = append(result.Gaps, data.Span{Partition: c.Partition, TopicID: c.TopicID, From: next[0].End, To: next[1].Start})
+		if from := c.known.gapBefore(c.From); from < c.From && c.byOffset(batch) && !c.restarted() {
+			result.Gaps = append(result.Gaps, data.Span{Partition: c.Partition, From: from, To: c.From})
 		}
 	}
-	return writeDeadLetters(ctx, tx, batch, outcomes, result.DeadLetters)
+	return writeDeadLetters(ctx, tx, batch, result.DeadLetters)
 }
 
 func applyWhole(ctx context.Context, tx *Tx, batch *data.Batch, program Program) ([]*data.Part, error) {

@@ -14,12 +14,12 @@ import (
 // messageIDAge outlasts the 31 days for which Pub/Sub can keep a message.
 const messageIDAge = 32 * 24 * time.Hour
 
-// claimMessageIDs records the partition's ids, and leaves out the records whose
-// id is known. Each batch also prunes more old ids than it adds.
-func (c *claim) claimMessageIDs(ctx context.Context, tx *Tx, batch *data.Batch) error {
-	recordOf := make(map[string]int, c.end-c.first)
-	ids := make([][]byte, 0, c.end-c.first)
-	for record := c.first; record < c.end; record++ {
+// claimMessageIDs notes some records' ids, and leaves out those whose id is
+// known. Each batch also prunes more old ids than it adds.
+func (c *claim) claimMessageIDs(ctx context.Context, tx *Tx, batch *data.Batch, records []int) error {
+	recordOf := make(map[string]int, len(records))
+	ids := make([][]byte, 0, len(records))
+	for _, record := range records {
 		id := indexable(batch.Records[record].ID)
 		if _, repeated := recordOf[id]; repeated {
 			batch.MarkDuplicate(record)

@@ -16,7 +16,19 @@ type Position struct {
 	Offset       int64  // the end of the first settled range; 0 means the earliest record
 	NewestMillis int64  // the newest record time in that range
 	TopicID      string // of the log that the progress was stored for; "" if unknown
+
+	// Witnessed means that NewestMillis comes from records, and not only from
+	// the clock of the worker that passed over them.
+	Witnessed bool
+
+	// Only Lambda leaves more ranges after the first.
+	Settled, WidestGap int64 // the end of the last range; the widest gap before it
 }
+
+// rangesWithGaps holds the ranges of a partition p, each with the gap before it.
+const rangesWithGaps = `LATERAL (
+	SELECT *, coalesce(start_offset - lag(end_offset) OVER (PARTITION BY topic_id ORDER BY start_offset), 0) AS gap
+	FROM sluice.progress WHERE partition_id = p.id) r`
 
 // Position returns where to resume in the log with that id, or in the latest
 // log if the id is "". Progress in only another log gives offset 0 and its id.
@@ -26,11 +38,12 @@ func (s *Store) Position(ctx context.Context, p data.Partition, topicID string) 
 	}
 	err = s.transact(ctx, nil, func(ctx context.Context, tx *Tx) error {
 		return tx.QueryRow(ctx, `
-			SELECT end_offset, newest_ms, r.topic_id FROM sluice.partitions p JOIN sluice.progress r ON partition_id = id
+			SELECT end_offset, newest_ms, r.topic_id, first_ms > 0, max(end_offset) OVER log, max(gap) OVER log
+			FROM sluice.partitions p, `+rangesWithGaps+`
 			WHERE (pipeline, topic, partition) = ($1, $2, $3) AND NOT fixture
 				AND (r.topic_id = p.topic_id OR (r.topic_id = $4 AND $4 <> '' AND p.topic_id <> ''))
-			ORDER BY r.topic_id = $4 DESC, start_offset LIMIT 1`, s.name, p.Topic, p.Index, topicID,
-		).Scan(&position.Offset, &position.NewestMillis, &position.TopicID)
+			WINDOW log AS (PARTITION BY r.topic_id) ORDER BY r.topic_id = $4 DESC, start_offset LIMIT 1`, s.name, p.Topic, p.Index, topicID,
+		).Scan(&position.Offset, &position.NewestMillis, &position.TopicID, &position.Witnessed, &position.Settled, &position.WidestGap)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return position, false, nil

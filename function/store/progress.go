@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -73,6 +74,8 @@ func (c *claim) byOffset(batch *data.Batch) bool {
 func (c *claim) markDuplicates(ctx context.Context, tx *Tx, batch *data.Batch) error {
 	records := batch.Records[c.first:c.end]
 	switch {
+	case batch.InOrder && (len(c.known) == 0 || c.known[0].End < c.From):
+		return fmt.Errorf("the database's progress in %s has gone back from offset %d", c.Partition, c.From)
 	case c.byOffset(batch):
 		c.contradicted = c.known.contradict(records)
 		for i := range records {
@@ -85,7 +88,11 @@ func (c *claim) markDuplicates(ctx context.Context, tx *Tx, batch *data.Batch) e
 	case records[0].Replay != 0:
 		return c.claimDeadLetters(ctx, tx, batch)
 	default:
-		return c.claimMessageIDs(ctx, tx, batch)
+		all := make([]int, len(records))
+		for i := range all {
+			all[i] = c.first + i
+		}
+		return c.claimMessageIDs(ctx, tx, batch, all)
 	}
 }
 

@@ -12,6 +12,10 @@ import (
 // transaction markers or compacted records, and the rest are filled in seconds.
 const gapAge = 7 * 24 * time.Hour
 
+// MarkerGap is the widest gap that is put down to transaction markers. A wider
+// one may be compaction or aborted records, but may be a loss.
+const MarkerGap = 10
+
 // offsetRange is a row of sluice.progress: the settled offsets [Start, End).
 type offsetRange struct {
 	Start int64 `json:"start_offset"`
@@ -53,6 +57,9 @@ func (rs ranges) covering(offset int64) *offsetRange {
 
 // contradict reports whether a record cannot be the one settled at its offset.
 func (rs ranges) contradict(records []data.Record) bool {
+	if rs.followedBy(records) {
+		return true
+	}
 	for i := range records {
 		record := &records[i]
 		r := rs.covering(record.Offset)
@@ -64,6 +71,27 @@ func (rs ranges) contradict(records []data.Record) bool {
 		}
 	}
 	return false
+}
+
+// followedBy reports whether records that begin below every range were all
+// written after the lowest was settled, which no log in order allows.
+func (rs ranges) followedBy(records []data.Record) bool {
+	if len(rs) == 0 || len(records) == 0 || records[0].Offset >= rs[0].Start {
+		return false
+	}
+	const clockSkew = time.Minute
+	after := max(rs[0].Newest, rs[0].Opened+clockSkew.Milliseconds())
+	return !slices.ContainsFunc(records, func(r data.Record) bool { return r.Millis <= after })
+}
+
+// gapBefore returns the end of the last range that falls short of an offset, or else that offset.
+func (rs ranges) gapBefore(offset int64) (from int64) {
+	for _, r := range slices.Backward(rs) {
+		if r.Start <= offset {
+			return min(r.End, offset)
+		}
+	}
+	return offset
 }
 
 // with returns the union of the ranges and another.

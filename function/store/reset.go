@@ -6,8 +6,9 @@ import (
 )
 
 // Reset makes the pipeline start again from the earliest record. It drops the
-// dead letters, which that would add again, and through dropState whatever else
-// the pipeline has made. Rows in the user's own tables stay.
+// dead letters of Kafka, which that would add again, and through dropState whatever
+// else the pipeline has made. Those of Pub/Sub stay, as each is the only copy, and
+// so do rows in the user's own tables.
 func (s *Store) Reset(ctx context.Context, dropState func(context.Context, *Tx) error) error {
 	if err := s.Migrate(ctx); err != nil {
 		return err
@@ -22,7 +23,7 @@ func (s *Store) Reset(ctx context.Context, dropState func(context.Context, *Tx) 
 		tx.Defer("UPDATE sluice.progress SET start_offset = 0, end_offset = 0, newest_ms = 0, first_ms = 0 WHERE partition_id IN "+partitions, s.name)
 		tx.Defer("DELETE FROM sluice.message_ids WHERE partition_id IN "+partitions, s.name)
 		tx.Defer("UPDATE sluice.partitions SET stored = 0, dead_letters = 0, skipped = 0 WHERE pipeline = $1", s.name)
-		tx.Defer("DELETE FROM sluice.dead_letters WHERE pipeline = $1", s.name)
+		tx.Defer("DELETE FROM sluice.dead_letters WHERE pipeline = $1 AND message_id = ''", s.name)
 		// Marked statements are run again where their object is gone.
 		tx.Defer(`UPDATE sluice.pipelines SET statements = ARRAY(SELECT $2 || ltrim(hash, $2) FROM unnest(statements) hash) WHERE name = $1`,
 			s.name, runAgainMark)

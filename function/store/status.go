@@ -22,9 +22,9 @@ type Status struct {
 type PartitionStatus struct {
 	data.Partition
 	TopicID   string    `json:"-"`
-	Position  *int64    `json:"position"` // the first unsettled offset; nil for a source without offsets
-	Settled   int64     `json:"-"`        // the offset after the last settled one
-	Gaps      int64     `json:"gaps"`
+	Position  *int64    `json:"position"`   // the first unsettled offset; nil for a source without offsets
+	Settled   int64     `json:"-"`          // the offset after the last settled one
+	WidestGap int64     `json:"widest_gap"` // between Position and Settled
 	Stored    int64     `json:"stored"`
 	Dead      int64     `json:"dead_letters"`
 	Skipped   int64     `json:"skipped"`
@@ -36,9 +36,9 @@ type PartitionStatus struct {
 func (s *Store) Status(ctx context.Context) (status Status, err error) {
 	err = s.read(ctx, func(ctx context.Context, tx *Tx) error {
 		rows, _ := tx.Query(ctx, `
-			SELECT topic, partition, p.topic_id, min(end_offset), coalesce(max(end_offset), 0), greatest(count(end_offset) - 1, 0),
+			SELECT topic, partition, p.topic_id, min(end_offset), coalesce(max(end_offset), 0), coalesce(max(gap), 0),
 				stored, dead_letters, skipped, dead_share > 0.5, updated_at
-			FROM sluice.partitions p LEFT JOIN sluice.progress r ON partition_id = id AND r.topic_id = p.topic_id
+			FROM sluice.partitions p LEFT JOIN `+rangesWithGaps+` ON r.topic_id = p.topic_id
 			WHERE pipeline = $1 AND NOT fixture GROUP BY id ORDER BY topic, partition`, s.name)
 		if status.Partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[PartitionStatus]); err != nil {
 			return err

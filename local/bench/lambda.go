@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -28,6 +30,10 @@ func (l *lab) lambda(ctx context.Context) error {
 		return err
 	}
 	handler := emulator.Options{Dir: absolute(peersDir), Command: []string{interpreter, "-B", "-m", "awslambdaric", "handler.handle"}}
+	idle := emulator.Options{Dir: l.dir, Command: []string{filepath.Join(l.dir, "idle")}}
+	if said, err := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", idle.Command[0], "./"+peersDir+"/idle").CombinedOutput(); err != nil {
+		return fmt.Errorf("build the idle function: %w\n%s", err, said)
+	}
 	fullEvent := 100 * emulator.MaxEventBytes / len(mskEvent(l.Records, l.Records+101))
 	for _, size := range []struct {
 		title           string
@@ -38,8 +44,11 @@ func (l *lab) lambda(ctx context.Context) error {
 			events = append(events, mskEvent(i*size.records, (i+1)*size.records))
 		}
 		j := irisJob(tutorialFeed(1, size.records*size.events))
+		nothing := j
+		nothing.check = wantRows(0, irisClasses(), "true")
 		_, err := l.compare(ctx, "Lambda under the Runtime Interface Emulator, events of "+size.title, []measure{rate, cpuPerRecord, coldStart},
-			l.invoked("sluice", j, events, emulator.Options{Dir: dir}), l.invoked("tuned Python", j, events, handler))
+			l.invoked("sluice", j, events, emulator.Options{Dir: dir}), l.invoked("tuned Python", j, events, handler),
+			l.invoked("a function that does nothing", nothing, events, idle))
 		if err != nil {
 			return err
 		}

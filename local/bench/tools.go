@@ -86,12 +86,16 @@ func (l *lab) tools(ctx context.Context) error {
 		script := filepath.Join(peersDir, "tools.py")
 		_, err = l.compare(ctx, rate.format(float64(records))+" lines to a topic and back, start-up included", []measure{produceRate, consumeRate},
 			roundTrip("sluice",
-				func(topic string) []string { return []string{sluiceBinary, "produce", "--brokers", brokers, "-t", topic, input} },
+				func(topic string) []string {
+					return []string{sluiceBinary, "produce", "--brokers", brokers, "-t", topic, input}
+				},
 				func(topic string) []string {
 					return []string{sluiceBinary, "consume", "--brokers", brokers, "-t", topic, "--from", "earliest", "-n", count, "-o", l.dir}
 				}),
 			roundTrip("kafka-python",
-				func(topic string) []string { return []string{interpreter, script, "produce", brokers, topic, input, count} },
+				func(topic string) []string {
+					return []string{interpreter, script, "produce", brokers, topic, input, count}
+				},
 				func(topic string) []string {
 					return []string{interpreter, script, "consume", brokers, topic, filepath.Join(l.dir, topic), count}
 				}))

@@ -30,8 +30,8 @@ type probe struct {
 	run     func(context.Context) (string, error)
 }
 
-// notChecked is a probe's error when a setting that it needs was not given.
-type notChecked struct{ error }
+// uncheckedError is a probe's error when a setting that it needs was not given.
+type uncheckedError struct{ error }
 
 func (c *checkCmd) Run(ctx context.Context, term *terminal) error {
 	app, err := config.Build(ctx, c.Config)
@@ -46,7 +46,7 @@ func (c *checkCmd) Run(ctx context.Context, term *terminal) error {
 		found, err := p.run(ctx)
 		cancel()
 		verdict := "ok"
-		if _, skipped := errors.AsType[notChecked](err); skipped {
+		if _, skipped := errors.AsType[uncheckedError](err); skipped {
 			verdict, found = "-", "not checked: "+err.Error()
 		} else if err != nil {
 			verdict, found, failed = "FAIL", err.Error(), failed+1
@@ -84,7 +84,7 @@ func (c *checkCmd) probes(app *config.App) (probes []probe) {
 // checkDatabase does all that a start does, and rolls it back.
 func checkDatabase(ctx context.Context, app *config.App) (string, error) {
 	if app.Store == nil {
-		return "", notChecked{config.ErrNoDatabase}
+		return "", uncheckedError{config.ErrNoDatabase}
 	}
 	return "takes every statement (nothing was written)", app.Store.Rehearse(ctx, func(s *store.Store) error {
 		_, err := app.Function.WithStore(s).Handle(ctx, function.Event{Fixture: true})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -130,27 +131,31 @@ func (c *replayDeadLettersCmd) Run(ctx context.Context, term *terminal) error {
 		return config.ErrNoDatabase
 	}
 	var total function.Result
-	refused := 0
+	refused, example := 0, ""
 	err = c.Filter.eachPage(ctx, app.Store, 0, func(page []store.DeadLetter) error {
 		records := map[bool][]data.Record{}
 		for _, letter := range page {
-			records[letter.Fixture] = append(records[letter.Fixture], letter.Record)
+			if slices.Contains(app.Function.Topics(), letter.Topic) {
+				records[letter.Fixture] = append(records[letter.Fixture], letter.Record)
+			} else {
+				refused, example = refused+1, "no stream reads the topic "+letter.Topic
+			}
 		}
 		for fixture, records := range records {
 			result, err := app.Function.Handle(ctx, function.Event{Records: records, Fixture: fixture})
 			if err != nil {
 				return err
 			}
-			total.Stored, total.Skipped = total.Stored+result.Stored, total.Skipped+result.Skipped
+			total.Stored, total.Skipped = total.Stored+result.Stored, total.Skipped+result.Skipped+result.Duplicates
 			if refused += len(result.DeadLetters); len(result.DeadLetters) > 0 {
-				total.DeadLetters = result.DeadLetters[:1]
+				example = result.DeadLetters[0].Reason
 			}
 		}
 		return nil
 	})
 	fmt.Fprintf(term.Out, "%d stored, %d skipped, %d still refused\n", total.Stored, total.Skipped, refused)
 	if err == nil && refused > 0 {
-		err = fmt.Errorf("%d remain, such as: %s", refused, printable(total.DeadLetters[0].Reason))
+		err = fmt.Errorf("%d remain, such as: %s", refused, printable(example))
 	}
 	return err
 }

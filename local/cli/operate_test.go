@@ -98,6 +98,8 @@ func TestDeadLettersAreListedAndReplayed(t *testing.T) {
 	o.edit(strings.Replace(ordersPipeline, "amount INT", "amount DOUBLE", 1))
 	o.expect("dead-letters replay", 1, "1 stored, 0 skipped, 1 still")
 	o.expect("dead-letters replay", 1, "0 stored, 0 skipped, 1 still")
+	o.edit(strings.Replace(ordersPipeline, "'orders'", "'renamed'", 1))
+	o.expect("dead-letters replay", 1, "1 still", "no stream reads the topic orders")
 	if got := o.sql("SELECT amount FROM paid ORDER BY 1"); got != "1;1.5;500;" {
 		t.Errorf("paid holds %s", got)
 	}

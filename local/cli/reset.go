@@ -24,7 +24,7 @@ func (c *resetCmd) Run(ctx context.Context, term *terminal) error {
 	if !c.Yes {
 		return fmt.Errorf("this drops the progress, dead letters, state and maintained tables of %s, so that the next run scores "+
 			"its topics from their start. Rows in tables that it inserts into stay, and will be added again unless you remove them. "+
-			"Stop its workers, then pass --yes", app.Name)
+			"Pub/Sub gives no acknowledged message again unless you seek the subscription, so its dead letters stay. Stop its workers, then pass --yes", app.Name)
 	}
 	if err := app.Store.Reset(ctx, app.Function.Plan().Reset); err != nil {
 		return err

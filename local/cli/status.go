@@ -51,6 +51,10 @@ func (c *statusCmd) Run(ctx context.Context, term *terminal) error {
 	report := statusReport{Pipeline: stored.Name(), Partitions: []partitionReport{}, DeadLetters: status.DeadLetters, LastReason: status.LastReason}
 	for _, partition := range status.Partitions {
 		report.Partitions = append(report.Partitions, partitionReport{PartitionStatus: partition})
+		if partition.WidestGap > store.MarkerGap {
+			report.warn("%s has a gap of %d offsets that were never delivered: unless the topic is compacted or they were aborted, "+
+				"`sluice run --drain` or `sluice offsets --lambda` reads them", partition.Partition, partition.WidestGap)
+		}
 		if partition.Failing {
 			report.warn("MOST RECENT RECORDS OF %s ARE DEAD LETTERS", partition.Partition)
 		}

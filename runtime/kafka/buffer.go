@@ -11,7 +11,7 @@ import (
 
 // The most that one batch holds. A larger record gets a batch to itself.
 const (
-	batchBytes   = 6 << 20
+	batchBytes   = 5 << 20
 	batchRecords = 16_384
 )
 

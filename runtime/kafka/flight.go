@@ -46,7 +46,7 @@ func (s *stint) launch(ctx context.Context, full bool) {
 	}
 	s.flights, s.sent = append(s.flights, f), taken
 
-	event := data.Event{Spans: f.spans}
+	event := data.Event{Spans: f.spans, InOrder: true}
 	if s.Ticks {
 		event.Behind = s.reader.behind()
 	}

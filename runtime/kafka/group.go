@@ -29,7 +29,7 @@ func StoredOffsets(ctx context.Context, s Settings, progress *store.Store, topic
 		case position.Offset > o.End:
 			return nil, fmt.Errorf("%s is stored up to offset %d but ends at %d: run `sluice run --drain` first, which finds out why",
 				o.Partition, position.Offset, o.End)
-		case o.deletedAfter(position.Offset) && !s.AcceptLoss:
+		case o.deletedAfter(position) && !s.AcceptLoss:
 			return nil, o.deletedError(position.Offset)
 		}
 		positions[o.Partition], begun = max(position.Offset, o.First), begun || found

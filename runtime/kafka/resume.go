@@ -41,14 +41,14 @@ func (l *loop) resume(ctx context.Context, o PartitionOffsets) (cursor, error) {
 			return l.rewritten(ctx, o)
 		}
 	}
-	if o.deletedAfter(position.Offset) {
+	if o.deletedAfter(position) {
 		if !l.settings.AcceptLoss {
 			return cursor{}, o.deletedError(position.Offset)
 		}
 		l.Log.Warn("going on without deleted records", "partition", o.Partition, "from", position.Offset, "to", o.First-1)
 	}
 	c := cursor{Partition: o.Partition, topicID: o.TopicID, spanned: position.Offset, position: position.Offset, newestMillis: position.NewestMillis}
-	if found && position.NewestMillis > 0 {
+	if position.Witnessed || (found && o.TopicID == "" && position.NewestMillis > 0) {
 		c.position -= lookBack
 	}
 	c.position = max(c.position, o.First)
@@ -56,8 +56,9 @@ func (l *loop) resume(ctx context.Context, o PartitionOffsets) (cursor, error) {
 }
 
 // deletedAfter reports whether records that were due are gone. Position 0 asks only for the earliest.
-func (o PartitionOffsets) deletedAfter(position int64) bool {
-	return position > 0 && position < o.First
+func (o PartitionOffsets) deletedAfter(position store.Position) bool {
+	onlyMarkers := position.Settled >= o.First && position.WidestGap <= store.MarkerGap
+	return position.Offset > 0 && position.Offset < o.First && !onlyMarkers
 }
 
 func (o PartitionOffsets) deletedError(position int64) error {

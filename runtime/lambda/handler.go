@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice-ml/sluice/function"
+	"github.com/sluice-ml/sluice/function/store"
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/lambda/msk"
 )
@@ -91,6 +92,13 @@ func (h *Handler) warn(result function.Result) {
 		first := result.DeadLetters[0]
 		h.app.Log.Warn("records became dead letters; see `sluice dead-letters list`", "count", len(result.DeadLetters),
 			"topic", first.Topic, "partition", first.Partition, "offset", first.Offset, "stage", first.Stage, "reason", first.Reason)
+	}
+	for _, gap := range result.Gaps {
+		if gap.To-gap.From > store.MarkerGap {
+			h.app.Log.Warn("offsets were passed over: unless the topic is compacted or they were aborted, "+
+				"disable the trigger, run `sluice offsets --lambda` and enable it again",
+				"partition", gap.Partition.String(), "from", gap.From, "to", gap.To-1)
+		}
 	}
 	for _, partition := range result.Restarted {
 		h.app.Log.Warn("offsets have begun again, as when a topic is made anew; its records are stored as new", "partition", partition.String())

@@ -34,7 +34,9 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	family := func(kind prometheus.ValueType, name, help string, labels ...string) func(float64, ...string) {
 		desc := prometheus.NewDesc("sluice_"+name, help, labels, nil)
-		return func(value float64, labels ...string) { out <- prometheus.MustNewConstMetric(desc, kind, value, labels...) }
+		return func(value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(desc, kind, value, labels...)
+		}
 	}
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 	s := c.Snapshot()
