@@ -14,9 +14,13 @@ import (
 func (l *lab) pubsub(ctx context.Context) error {
 	j := irisJob(feed{topic: "iris", records: l.Records / 3})
 	pipeline := strings.Replace(irisPipeline(), "KAFKA_TOPIC", "PUBSUB_SUBSCRIPTION", 1)
+	script := func(name string) func(...string) starter {
+		return func(env ...string) starter { return python("requirements.txt", name, 1, env...) }
+	}
 	_, err := l.compare(ctx, "Pub/Sub pull from the embedded server", backlogMeasures,
 		l.pull("sluice", j, func(env ...string) starter { return sluice(pipeline, env...) }),
-		l.pull("tuned Python", j, func(env ...string) starter { return python("requirements.txt", "subscriber.py", 1, env...) }),
+		l.pull("tuned Python, the raw stream", j, script("subscriber.py")),
+		l.pull("tuned Python, the client's callbacks", irisJob(feed{topic: "iris", records: j.records / 4}), script("callbacks.py")),
 	)
 	return err
 }
@@ -33,7 +37,7 @@ func (l *lab) pull(name string, j job, start func(env ...string) starter) conten
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			return server.Feed(ctx, pubsubfake.Feed{Topic: j.topic, Count: j.records, Backlog: 50_000, Message: func(i int) pubsubfake.Message {
+			return server.Feed(ctx, pubsubfake.Feed{Topic: j.topic, Count: j.records, Backlog: 25_000, Message: func(i int) pubsubfake.Message {
 				return pubsubfake.Message{Data: tutorial.Record(i)}
 			}})
 		})
