@@ -61,6 +61,16 @@ type Record struct {
 	Replay int64
 }
 
+// OldestMillis returns the earliest time that any of the records has, or 0.
+func OldestMillis(records []Record) (oldest int64) {
+	for i := range records {
+		if millis := records[i].Millis; millis > 0 && (oldest == 0 || millis < oldest) {
+			oldest = millis
+		}
+	}
+	return oldest
+}
+
 // Header is a Kafka header or a Pub/Sub attribute.
 type Header struct {
 	Key   string `json:"key"`

@@ -14,9 +14,9 @@ import (
 	"github.com/sluice-ml/sluice/function/pipeline"
 )
 
-// NeedsRegistry reports whether a source's records cannot be read without a
+// needsRegistry reports whether a source's records cannot be read without a
 // schema registry, unless Lambda has turned them into JSON.
-func NeedsRegistry(source *pipeline.Source) bool {
+func needsRegistry(source *pipeline.Source) bool {
 	return source.Format == pipeline.Avro || source.Format == pipeline.Protobuf
 }
 
@@ -52,7 +52,7 @@ func (r *reader) readValue(ctx context.Context, record *data.Record) (ref, error
 			"have Lambda's registry integration deliver it, with EventRecordFormat JSON")
 	}
 	// A fixture stands in for any format, since nobody types Avro.
-	if _, converted := header(record.Headers, data.HeaderDataFormat); NeedsRegistry(source) && !r.fixture && !converted {
+	if _, converted := header(record.Headers, data.HeaderDataFormat); needsRegistry(source) && !r.fixture && !converted {
 		return none, fmt.Errorf("the record %s names no schema, as %s must, by a zero byte and an id or in a header: "+
 			"write it with a schema registry's serializer, or change VALUE_FORMAT", quote(record.Value), source.Format)
 	}
@@ -202,7 +202,7 @@ func (r *reader) readFramed(ctx context.Context, f framed) (root ref, err error)
 
 // readUnregistered does without a registry, which only JSON can.
 func (r *reader) readUnregistered(f framed) (ref, error) {
-	if NeedsRegistry(r.decoder.source) {
+	if needsRegistry(r.decoder.source) {
 		return none, outage{data.Permanentf("VALUE_FORMAT %s needs a schema registry: set %s", r.decoder.source.Format, registrySetting)}
 	}
 	root, err := r.parseRecordJSON(f.payload)

@@ -82,7 +82,7 @@ func Write(ctx context.Context, options Options) (*Bundle, error) {
 	for _, file := range options.Include {
 		k.entries = append(k.entries, entry{name: filepath.Base(file), from: file})
 	}
-	if err := k.addModels(ctx); err != nil {
+	if err := k.addModels(); err != nil {
 		return nil, err
 	}
 	if err := k.addManifest(variables); err != nil {
@@ -103,14 +103,11 @@ type packer struct {
 }
 
 // addModels gives each model file a folder, as it may lie anywhere and have its weights beside it.
-func (k *packer) addModels(ctx context.Context) error {
+func (k *packer) addModels() error {
 	for _, declared := range k.app.Pipeline.Models {
 		files := model.Files(k.app.Models[declared.Name])
 		if len(files) == 0 {
 			continue // a server, which may be within the function's reach alone
-		}
-		if err := k.app.Models[declared.Name].Check(ctx, k.app.Function.Plan().Probabilities(declared.Name)); err != nil {
-			return err
 		}
 		folder := path.Join("models", strconv.Itoa(len(k.manifest.Models)+1))
 		if packed, found := k.manifest.Models[declared.URI]; found {

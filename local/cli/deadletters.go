@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/sluice-ml/sluice/function"
@@ -107,29 +105,16 @@ func deadLetterJSON(l store.DeadLetter) map[string]any {
 	return object
 }
 
-// printable keeps a record's text from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
 type replayDeadLettersCmd struct {
 	Filter deadLetterFilter `embed:""`
 }
 
 func (c *replayDeadLettersCmd) Run(ctx context.Context, term *terminal) error {
-	app, err := config.Build(ctx, c.Filter.Config)
+	app, err := buildWithStore(ctx, c.Filter.Config)
 	if err != nil {
 		return err
 	}
 	defer app.Close()
-	if app.Store == nil {
-		return config.ErrNoDatabase
-	}
 	var total function.Result
 	refused, example := 0, ""
 	err = c.Filter.eachPage(ctx, app.Store, 0, func(page []store.DeadLetter) error {

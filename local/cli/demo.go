@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	xterm "golang.org/x/term"
 
 	"github.com/sluice-ml/sluice/local/demo"
 	"github.com/sluice-ml/sluice/local/stack"
@@ -51,11 +50,8 @@ func (c *demoCmd) Validate() error {
 
 func (c *demoCmd) Run(ctx context.Context, term *terminal) error {
 	options := demo.Options{
-		PubSub: c.PubSub, Command: os.Args[0], Out: term.Out, Err: term.Err,
+		PubSub: c.PubSub, Command: os.Args[0], Out: term.Out, Err: term.Err, Terminal: isTerminal(term.Out),
 		Notify: func(message string) { fmt.Fprintln(term.Err, message) },
-	}
-	if file, ok := term.Out.(*os.File); ok {
-		options.Terminal = xterm.IsTerminal(int(file.Fd()))
 	}
 	var err error
 	if options.ONNXRuntime, err = (config.Settings{ONNXRuntime: c.ONNXRuntime}).FindONNXRuntime(); err != nil {

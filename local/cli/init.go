@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -36,13 +35,7 @@ type initCmd struct {
 	Kafka    kafka.Settings     `embed:""`
 }
 
-// BeforeReset hides the settings of a consumer group, since a sample needs none.
-func (c *initCmd) BeforeReset(parsed *kong.Context) error {
-	for _, flag := range parsed.Flags() {
-		flag.Hidden = flag.Hidden || slices.Contains([]string{"group", "from", "accept-loss"}, flag.Name)
-	}
-	return nil
-}
+func (c *initCmd) BeforeReset(parsed *kong.Context) error { return hideGroupFlags(parsed) }
 
 func (c *initCmd) Run(ctx context.Context, term *terminal) error {
 	request, err := c.request(ctx, term)

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"text/tabwriter"
 
 	"github.com/sluice-ml/sluice/function/data"
-	"github.com/sluice-ml/sluice/function/store"
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/kafka"
+	"github.com/sluice-ml/sluice/runtime/worker"
 )
 
 type offsetsCmd struct {
@@ -23,28 +22,16 @@ type offsetsCmd struct {
 }
 
 func (c *offsetsCmd) Run(ctx context.Context, term *terminal) error {
-	p, err := c.Settings.ReadPipeline()
+	stored, err := openStored(ctx, c.Settings)
 	if err != nil {
 		return err
 	}
-	var topics []string
-	for _, source := range p.Sources {
-		if source.PubSub {
-			return errors.New("this pipeline reads Pub/Sub, which has no offsets")
-		}
-		topics = append(topics, source.Topics...)
+	defer stored.Close()
+	topics := worker.KafkaTopics(stored.Pipeline)
+	if len(topics) == 0 {
+		return errors.New("this pipeline reads no Kafka topic, and so has no offsets")
 	}
-	slices.Sort(topics)
-	if c.Settings.Database == "" {
-		return errors.New("the progress is in the database: set --database or DATABASE_URL")
-	}
-	pool, err := config.NewPool(ctx, c.Settings.Database)
-	if err != nil {
-		return err
-	}
-	defer pool.Close()
-	progress := store.New(pool, p, store.Options{Name: c.Settings.Name, Timeout: c.Settings.Timeout})
-	positions, err := kafka.StoredOffsets(ctx, c.Kafka, progress, topics)
+	positions, err := kafka.StoredOffsets(ctx, c.Kafka, stored.Store, topics)
 	if err != nil {
 		return err
 	}
@@ -52,15 +39,15 @@ func (c *offsetsCmd) Run(ctx context.Context, term *terminal) error {
 	table := tabwriter.NewWriter(term.Out, 0, 0, 2, ' ', 0)
 	defer table.Flush() // after a failure too, to show what was set
 	fmt.Fprintln(table, "GROUP\tTOPIC\tPARTITION\tOFFSET")
-	for _, topic := range slices.Compact(topics) {
-		group := c.Kafka.GroupID(progress.Name())
+	for _, topic := range topics {
+		group := c.Kafka.GroupID(stored.Name())
 		if c.Lambda {
 			group += "-" + topic
 		}
 		ofTopic := maps.Clone(positions)
 		maps.DeleteFunc(ofTopic, func(p data.Partition, _ int64) bool { return p.Topic != topic })
 		if !c.DryRun {
-			if err := kafka.SetGroupOffsets(ctx, c.Kafka, group, progress.Name(), ofTopic); err != nil {
+			if err := kafka.SetGroupOffsets(ctx, c.Kafka, group, stored.Name(), ofTopic); err != nil {
 				return err
 			}
 		}

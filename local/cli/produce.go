@@ -41,13 +41,7 @@ type produceCmd struct {
 	PubSub        pubsub.Connection `embed:""`
 }
 
-// BeforeReset hides the Kafka settings that concern only a pipeline.
-func (c *produceCmd) BeforeReset(parsed *kong.Context) error {
-	for _, flag := range parsed.Flags() {
-		flag.Hidden = flag.Hidden || slices.Contains([]string{"group", "from", "accept-loss"}, flag.Name)
-	}
-	return nil
-}
+func (c *produceCmd) BeforeReset(parsed *kong.Context) error { return hideGroupFlags(parsed) }
 
 func (c *produceCmd) toPubSub() bool {
 	return c.UsePubSub || len(c.Subscriptions) > 0 || slices.ContainsFunc(c.Topics, func(topic string) bool { return strings.HasPrefix(topic, "projects/") })
@@ -95,8 +89,8 @@ func (c *produceCmd) Run(ctx context.Context, term *terminal) error {
 	}
 	defer sink.Close()
 	stopProgress := func() {}
-	if typed := records == 0 && produce.IsTerminal(term.In); !c.Quiet && !typed {
-		stopProgress = produce.ShowProgress(term.Err, tally, records*int64(c.Repeat*len(c.Topics)))
+	if typed := records == 0 && isTerminal(term.In); !c.Quiet && !typed {
+		stopProgress = produce.ShowProgress(term.Err, isTerminal(term.Err), tally, records*int64(c.Repeat*len(c.Topics)))
 	}
 	err = produce.Run(ctx, input, pace, sink, tally)
 	stopProgress()

@@ -13,14 +13,11 @@ type resetCmd struct {
 }
 
 func (c *resetCmd) Run(ctx context.Context, term *terminal) error {
-	app, err := config.Build(ctx, c.Config)
+	app, err := buildWithStore(ctx, c.Config)
 	if err != nil {
 		return err
 	}
 	defer app.Close()
-	if app.Store == nil {
-		return config.ErrNoDatabase
-	}
 	if !c.Yes {
 		return fmt.Errorf("this drops the progress, dead letters, state and maintained tables of %s, so that the next run scores "+
 			"its topics from their start. Rows in tables that it inserts into stay, and will be added again unless you remove them. "+

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -37,10 +38,12 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
-// terminal is where a command reads and writes.
-type terminal struct {
-	In       io.Reader
-	Out, Err io.Writer
+// hideGroupFlags is for the commands that take the Kafka settings and join no consumer group.
+func hideGroupFlags(parsed *kong.Context) error {
+	for _, flag := range parsed.Flags() {
+		flag.Hidden = flag.Hidden || slices.Contains([]string{"group", "from", "accept-loss"}, flag.Name)
+	}
+	return nil
 }
 
 // Main runs a command line and returns its exit status.

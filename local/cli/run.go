@@ -23,14 +23,11 @@ type runCmd struct {
 }
 
 func (c *runCmd) Run(ctx context.Context) error {
-	app, err := config.Build(ctx, c.Config)
+	app, err := buildWithStore(ctx, c.Config)
 	if err != nil {
 		return err
 	}
 	defer app.Close()
-	if app.Store == nil {
-		return config.ErrNoDatabase
-	}
 
 	m := metrics.New()
 	if c.Listen != "" {

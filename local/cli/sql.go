@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"syscall"
 
-	xterm "golang.org/x/term"
-
 	"github.com/sluice-ml/sluice/function/pipeline"
 	"github.com/sluice-ml/sluice/local/console"
 )
@@ -26,8 +24,8 @@ type sqlCmd struct {
 
 func (c *sqlCmd) Run(ctx context.Context, term *terminal) error {
 	client := &console.Client{URL: c.Server, Token: c.Token, From: c.From}
-	printer := &console.Printer{Out: term.Out, Notes: term.Err, JSON: c.JSON, Terminal: isConsole(term.Out)}
-	if c.Execute == "" && isConsole(term.In) && printer.Terminal {
+	printer := &console.Printer{Out: term.Out, Notes: term.Err, JSON: c.JSON, Terminal: isTerminal(term.Out)}
+	if c.Execute == "" && isTerminal(term.In) && printer.Terminal {
 		// Here Ctrl-C ends a query, not the console.
 		ctx, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
@@ -48,11 +46,6 @@ func (c *sqlCmd) Run(ctx context.Context, term *terminal) error {
 		return errors.New("interrupted")
 	}
 	return err
-}
-
-func isConsole(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && xterm.IsTerminal(int(file.Fd()))
 }
 
 func historyFile() string {

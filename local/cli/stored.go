@@ -8,6 +8,16 @@ import (
 	"github.com/sluice-ml/sluice/runtime/config"
 )
 
+// buildWithStore is config.Build for the commands that can do nothing without a database.
+func buildWithStore(ctx context.Context, settings config.Settings) (*config.App, error) {
+	app, err := config.Build(ctx, settings)
+	if err == nil && app.Store == nil {
+		app.Close()
+		return nil, config.ErrNoDatabase
+	}
+	return app, err
+}
+
 // storedPipeline is for commands that only look at the database, and so work
 // where the models cannot be loaded.
 type storedPipeline struct {

@@ -52,7 +52,7 @@ func (c *Client) Run(ctx context.Context, sql string, each func(wire.Line) error
 		case err != nil:
 			return fmt.Errorf("the answer broke off: %w", err)
 		case line.Error != "":
-			return errors.New(printable(line.Error, "\n"))
+			return errors.New(Printable(line.Error, "\n"))
 		case line.From != "":
 			c.From = line.From
 		}

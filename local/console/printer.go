@@ -42,18 +42,18 @@ func (p *Printer) Print(line wire.Line) error {
 		return p.table.add(line.Row)
 	case line.Text != "":
 		if p.Terminal {
-			line.Text = printable(line.Text, "\n\r\t")
+			line.Text = Printable(line.Text, "\n\r\t")
 		}
 		_, err := fmt.Fprintln(p.Out, strings.TrimSuffix(line.Text, "\n"))
 		return err
 	case line.Warning != "":
-		_, err := fmt.Fprintln(p.Notes, "Warning:", printable(line.Warning, ""))
+		_, err := fmt.Fprintln(p.Notes, "Warning:", Printable(line.Warning, ""))
 		return err
 	case line.Done != "":
 		if err := p.End(); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintln(p.Notes, printable(line.Done, ""))
+		_, err := fmt.Fprintln(p.Notes, Printable(line.Done, ""))
 		return err
 	}
 	return nil
@@ -82,9 +82,9 @@ func (p *Printer) object(row []json.RawMessage) error {
 	return err
 }
 
-// printable escapes the characters, other than those to keep, with which a
+// Printable escapes the characters, other than those to keep, with which a
 // record could move the cursor or reorder the screen.
-func printable(text, keep string) string {
+func Printable(text, keep string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {

@@ -34,7 +34,7 @@ func newTable(out io.Writer, columns []wire.Column, live bool) *table {
 	t := &table{out: out, live: live}
 	for _, column := range columns {
 		numeric, usual := shape(column.Type)
-		name := printable(column.Name, "")
+		name := Printable(column.Name, "")
 		width := runewidth.StringWidth(name)
 		if live {
 			width = max(width, usual)
@@ -63,7 +63,7 @@ func shape(sqlType string) (numeric bool, width int) {
 func (t *table) add(row []json.RawMessage) error {
 	cells := make([]string, len(row))
 	for i, value := range row {
-		cells[i] = printable(cellText(value), "")
+		cells[i] = Printable(cellText(value), "")
 		if width := runewidth.StringWidth(cells[i]); width > t.widths[i] && width <= widestColumn {
 			t.widths[i], t.headed = width, false
 		}

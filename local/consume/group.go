@@ -138,7 +138,7 @@ func (m *member) gather(ctx context.Context) error {
 
 // passes reports whether the client recovers from an error with nothing lost.
 func passes(err confluent.Error) bool {
-	switch err.Code() { //nolint:exhaustive // the rest end the command
+	switch err.Code() { // the rest end the command
 	case confluent.ErrTransport, confluent.ErrAllBrokersDown, confluent.ErrResolve, confluent.ErrTimedOut, confluent.ErrMaxPollExceeded:
 		return true
 	}

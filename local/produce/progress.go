@@ -3,18 +3,15 @@ package produce
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
-
-	"golang.org/x/term"
 )
 
 // ShowProgress reports on w until stop is called: in place on a terminal, and
 // else in a line now and then. The total is 0 if unknown.
-func ShowProgress(w io.Writer, tally *Tally, total int64) (stop func()) {
+func ShowProgress(w io.Writer, terminal bool, tally *Tally, total int64) (stop func()) {
 	every, prefix, suffix := 5*time.Second, "", "\n"
-	if IsTerminal(w) {
+	if terminal {
 		every, prefix, suffix = 200*time.Millisecond, "\r\x1b[K", ""
 	}
 	began, ticker, done := time.Now(), time.NewTicker(every), make(chan struct{})
@@ -39,10 +36,4 @@ func ShowProgress(w io.Writer, tally *Tally, total int64) (stop func()) {
 		close(done)
 		showing.Wait()
 	}
-}
-
-// IsTerminal reports whether a reader or a writer is a terminal.
-func IsTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -119,11 +119,7 @@ var errNotUTF8 = errors.New("the text is not UTF-8: save the file as UTF-8")
 
 // appendString appends text, which is valid UTF-8, as a JSON string.
 func appendString(buf []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
-			quoted, _ := json.Marshal(text) //nolint:errchkjson // a string always marshals
-			return append(buf, quoted...)
-		}
-	}
-	return append(append(append(buf, '"'), text...), '"')
+	w := jx.Writer{Buf: buf}
+	w.Str(text)
+	return w.Buf
 }

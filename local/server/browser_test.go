@@ -19,7 +19,7 @@ import (
 // browser is a tab of headless Chromium.
 type browser struct {
 	*testing.T
-	tab context.Context //nolint:containedctx // it is how chromedp names a tab
+	tab context.Context // how chromedp names a tab
 }
 
 func openBrowser(t *testing.T) *browser {

@@ -33,7 +33,7 @@ func (m embeddedMetrics) write(now time.Time, records []data.Record, result data
 	if len(records) > 0 { // a tick would only dilute the times
 		metrics = append(metrics, span("DecodeTime", result.Decode), span("PredictTime", result.Predict), span("InsertTime", result.Insert))
 	}
-	if oldest := oldestMillis(records); oldest > 0 {
+	if oldest := data.OldestMillis(records); oldest > 0 {
 		metrics = append(metrics, metric{"RecordAge", "Milliseconds", float64(max(now.UnixMilli()-oldest, 0))})
 	}
 
@@ -72,13 +72,4 @@ func declare(e *jx.Encoder, metrics []metric) {
 			e.RawStr(`{"Name":"` + metric.name + `","Unit":"` + metric.unit + `"}`)
 		}
 	})
-}
-
-func oldestMillis(records []data.Record) (oldest int64) {
-	for i := range records {
-		if millis := records[i].Millis; millis > 0 && (oldest == 0 || millis < oldest) {
-			oldest = millis
-		}
-	}
-	return oldest
 }

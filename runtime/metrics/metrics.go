@@ -102,13 +102,7 @@ func (m *Metrics) add(result function.Result) {
 }
 
 func (m *Metrics) addLatency(records []data.Record) {
-	var oldest int64
-	for i := range records {
-		if millis := records[i].Millis; millis > 0 && (oldest == 0 || millis < oldest) {
-			oldest = millis
-		}
-	}
-	if oldest > 0 {
+	if oldest := data.OldestMillis(records); oldest > 0 {
 		const longest = 24 * time.Hour // so that an old backlog cannot overflow the sum
 		latency := min(max(time.Since(time.UnixMilli(oldest)), 0), longest)
 		m.latency.Observe(latency.Seconds())

@@ -76,7 +76,7 @@ func Explain(resource string, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		code = codes.DeadlineExceeded
 	}
-	switch code { //nolint:exhaustive // the rest may pass
+	switch code { // the rest may pass
 	case codes.NotFound:
 		return data.Permanentf("%s does not exist: check the name and the project, or make it with `sluice produce --pubsub --create`", resource)
 	case codes.PermissionDenied, codes.Unauthenticated:

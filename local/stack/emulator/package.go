@@ -33,11 +33,6 @@ func Package(ctx context.Context, bootstrap, pipelineFile, dir string) error {
 		return err
 	}
 	defer os.Remove(path)
-	return Unpack(path, dir)
-}
-
-// Unpack unpacks a package into dir.
-func Unpack(path, dir string) error {
 	archive, err := zip.OpenReader(path)
 	if err != nil {
 		return err
