@@ -118,6 +118,10 @@ func TestResetNeedsConsent(t *testing.T) {
 	}
 }
 
+func TestPushIsRefusedWithoutASubscription(t *testing.T) {
+	newOperator(t).expect("run --drain --push 127.0.0.1:0", 1, "PUBSUB_SUBSCRIPTION")
+}
+
 func TestCheckReachesEverythingAndWritesNothing(t *testing.T) {
 	o := newOperator(t, `{"amount":1}`, `{"amount":2}`, "bad")
 	o.expect("check", 0, "ok +database", "ok +source orders: 2 of its first 3")

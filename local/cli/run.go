@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -28,6 +29,9 @@ func (c *runCmd) Run(ctx context.Context) error {
 		return err
 	}
 	defer app.Close()
+	if c.Sources.PubSub.Push != "" && !worker.ReadsPubSub(app.Pipeline) {
+		return errors.New("--push is for Pub/Sub, and no stream has a PUBSUB_SUBSCRIPTION: leave it out, and unset SLUICE_PUSH")
+	}
 
 	m := metrics.New()
 	if c.Listen != "" {

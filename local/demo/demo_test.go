@@ -81,6 +81,9 @@ func startLive(t *testing.T, args ...string) (process *stack.Process, page, data
 		said, _ := os.ReadFile(out.Name())
 		if found := regexp.MustCompile(`(?s)(http://\S+#token=\w+).*DATABASE_URL='(\S+)'.*Ctrl-C`).FindStringSubmatch(string(said)); found != nil {
 			page, database = found[1], found[2]
+			if strings.Contains(found[0], "SLUICE_PIPELINE") {
+				t.Errorf("with these exports, `sluice run` would ignore the user's pipeline.sql:\n%s", said)
+			}
 		}
 		return page != ""
 	})

@@ -31,8 +31,8 @@ func Live(ctx context.Context, options Options, feed Feed, port int) (err error)
 		return err
 	}
 	url, token := "http://"+stack.Loopback(port), rand.Text()
-	settings := append(s.settings(), "SLUICE_PIPELINE="+pipeline, "SLUICE_SERVER="+url, "SLUICE_TOKEN="+token)
-	server, err := s.startSluice(options, settings, "serve", "--listen", stack.Loopback(port))
+	settings := append(s.settings(), "SLUICE_SERVER="+url, "SLUICE_TOKEN="+token)
+	server, err := s.startSluice(options, settings, "serve", "-f", pipeline, "--listen", stack.Loopback(port))
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func Live(ctx context.Context, options Options, feed Feed, port int) (err error)
 		}
 		fmt.Fprintf(options.Out, "The monitoring example is scoring %d iris records a second from %s.\n\n", feed.Rate, s.queue)
 		fmt.Fprintf(options.Out, "Open the page:\n\n  %s/#token=%s\n\n", url, token)
-		s.printCommands(options, settings)
+		s.printCommands(options, settings, pipeline)
 		select {
 		case <-server.Done():
 			return exited(server)
@@ -72,13 +72,14 @@ func (s *services) awaitRows(ctx context.Context, server *stack.Process) error {
 	})
 }
 
-func (s *services) printCommands(options Options, settings []string) {
+// printCommands exports no SLUICE_PIPELINE, which would take over the user's own commands in that shell.
+func (s *services) printCommands(options Options, settings []string, pipeline string) {
 	fmt.Fprint(options.Out, "Or, in another terminal:\n\n")
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		fmt.Fprintf(options.Out, "  export %s=%s\n", name, stack.ShellQuote(value))
 	}
-	fmt.Fprintf(options.Out, "\n  %[1]s sql\n  %[1]s status\n", options.Command)
+	fmt.Fprintf(options.Out, "\n  %[1]s sql\n  %[1]s status -f %[2]s\n", options.Command, stack.ShellQuote(pipeline))
 	fmt.Fprintf(options.Out, "  %s \"$DATABASE_URL\" -c 'TABLE iris_accuracy'\n", stack.ShellQuote(filepath.Join(s.postgres.BinDir(), "psql")))
 	fmt.Fprintln(options.Out, "\nCtrl-C stops everything and deletes the data.")
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-ml/sluice/local/server/wire"
 	"github.com/sluice-ml/sluice/runtime/config"
 	"github.com/sluice-ml/sluice/runtime/kafka"
+	"github.com/sluice-ml/sluice/runtime/worker"
 )
 
 // liveName is the derived stream that a SELECT on a stream becomes.
@@ -151,7 +152,7 @@ func (s *Server) buildSelect(ctx context.Context, c catalog, body pipeline.Expr)
 			return nil, query.Pos.Errorf("a join of two streams "+keeps, "CREATE STREAM … WITH (STORE = true) AS")
 		}
 	}
-	if slices.ContainsFunc(p.Sources, func(source *pipeline.Source) bool { return source.PubSub }) {
+	if worker.ReadsPubSub(p) {
 		return nil, query.Pos.Errorf("reading a subscription would take its messages; store the stream, and SELECT from its table")
 	}
 	items := p.Queries[len(p.Queries)-1].Select.Items

@@ -66,7 +66,7 @@ func Run(ctx context.Context, app *config.App, settings Settings, options Option
 	if len(loop.Topics) > 0 {
 		sources.Go(func() error { return kafka.Run(ctx, settings.Kafka, loop) })
 	}
-	if slices.ContainsFunc(app.Pipeline.Sources, func(s *pipeline.Source) bool { return s.PubSub }) {
+	if ReadsPubSub(app.Pipeline) {
 		sources.Go(func() error {
 			return pubsub.Run(ctx, settings.PubSub, pubsub.Options{
 				Sources: app.Pipeline.Sources, Handle: handle,
@@ -75,6 +75,11 @@ func Run(ctx context.Context, app *config.App, settings Settings, options Option
 		})
 	}
 	return sources.Wait()
+}
+
+// ReadsPubSub reports whether any source of a pipeline is a subscription.
+func ReadsPubSub(p *pipeline.Pipeline) bool {
+	return slices.ContainsFunc(p.Sources, func(s *pipeline.Source) bool { return s.PubSub })
 }
 
 // KafkaTopics lists the Kafka topics that a pipeline reads.
