@@ -31,16 +31,9 @@ type database struct {
 func newDatabase(t *testing.T) *database {
 	t.Parallel()
 	pool, err := config.NewPool(t.Context(), testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	return &database{t, pool}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // worker is a freshly started process on the database.
@@ -53,17 +46,17 @@ type worker struct {
 func (db *database) start(text string, options ...store.Options) *worker {
 	db.Helper()
 	p, err := pipeline.Parse("test.sql", []byte(text), func(string) (string, bool) { return "", false })
-	must(db, err)
+	testkit.Must(db, err)
 	s := store.New(db.pool, p, append(options, store.Options{})[0])
 	f, err := function.New(p, function.Parts{Store: s})
-	must(db, err)
+	testkit.Must(db, err)
 	return &worker{db, f, s}
 }
 
 func (w *worker) handle(event function.Event) function.Result {
 	w.Helper()
 	result, err := w.Handle(w.Context(), event)
-	must(w, err)
+	testkit.Must(w, err)
 	return result
 }
 
@@ -87,14 +80,14 @@ func (w *worker) stops(event function.Event, parts ...string) {
 func (db *database) exec(sql string) {
 	db.Helper()
 	_, err := db.pool.Exec(db.Context(), sql)
-	must(db, err)
+	testkit.Must(db, err)
 }
 
 // want compares a query's rows, each as PostgreSQL prints a record, joined by spaces.
 func (db *database) want(query, want string) {
 	db.Helper()
 	var got string
-	must(db, db.pool.QueryRow(db.Context(), "SELECT coalesce(string_agg(r::text, ' '), '') FROM ("+query+") r").Scan(&got))
+	testkit.Must(db, db.pool.QueryRow(db.Context(), "SELECT coalesce(string_agg(r::text, ' '), '') FROM ("+query+") r").Scan(&got))
 	if got != want {
 		db.Errorf("%s\n got %s\nwant %s", query, got, want)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-ml/sluice/function"
 	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 // Batches repeat, overlap, come out of order, unsorted and from several workers
@@ -41,7 +42,7 @@ func TestEachRecordIsSettledOnce(t *testing.T) {
 					return nil
 				})
 			}
-			must(t, workers.Wait())
+			testkit.Must(t, workers.Wait())
 
 			var rows, dead []string
 			all := slices.Concat(logs...)

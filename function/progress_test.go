@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-ml/sluice/function"
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func (w *worker) wantPosition(topicID string, want int64) {
@@ -31,15 +32,15 @@ func TestRowsGoInInOffsetOrder(t *testing.T) {
 
 func TestResumesAtTheFirstGap(t *testing.T) {
 	w := newDatabase(t).start(plain)
-	must(t, w.store.Start(t.Context(), partitionA, "x", 10))
-	must(t, w.store.Start(t.Context(), partitionA, "x", 99))
+	testkit.Must(t, w.store.Start(t.Context(), partitionA, "x", 10))
+	testkit.Must(t, w.store.Start(t.Context(), partitionA, "x", 99))
 	w.handle(spanned(numbered(12, 15), "x", 10, 15))
 	result := w.handle(spanned(numbered(20, 25), "x", 20, 25))
 	if want := (data.Span{Partition: partitionA, From: 15, To: 20}); !slices.Equal(result.Gaps, []data.Span{want}) {
 		t.Errorf("gaps = %v, want %v", result.Gaps, want)
 	}
 	position, _, err := w.store.Position(t.Context(), partitionA, "x")
-	if must(t, err); position.Offset != 15 || position.Settled != 25 || position.WidestGap != 5 || !position.Witnessed {
+	if testkit.Must(t, err); position.Offset != 15 || position.Settled != 25 || position.WidestGap != 5 || !position.Witnessed {
 		t.Errorf("position = %+v, want 15 with a gap of 5 before 25", position)
 	}
 	inOrder := spanned(numbered(25, 26), "x", 25, 26)
@@ -116,7 +117,7 @@ func TestFixturesKeepTheirOwnProgress(t *testing.T) {
 
 func TestRehearsalLeavesNothing(t *testing.T) {
 	w := newDatabase(t).start(plain)
-	must(t, w.store.Rehearse(t.Context(), func(s *store.Store) error {
+	testkit.Must(t, w.store.Rehearse(t.Context(), func(s *store.Store) error {
 		result, err := w.WithStore(s).Handle(t.Context(), values(0, `{"n":1}`, `{"n":9999999999}`))
 		if result.Stored != 1 || len(result.DeadLetters) != 1 {
 			t.Errorf("got %+v, want a row and a dead letter", result)
@@ -182,7 +183,7 @@ func TestResetScoresAgain(t *testing.T) {
 	w.handle(numbered(10, 11))
 	w.exec("DROP TABLE t")
 	w.stops(numbered(11, 12), "does not exist", "sluice reset")
-	must(t, w.store.Reset(t.Context(), w.Plan().Reset))
+	testkit.Must(t, w.store.Reset(t.Context(), w.Plan().Reset))
 	w.wantPosition("", 0)
 	w.handle(values(5, `{"n":1}`, `bad`))
 	w.want("SELECT n, to_regclass('by_n'), (SELECT count(*) FROM sluice.dead_letters) FROM t", "(1,by_n,1)")
@@ -192,7 +193,7 @@ func TestStatusCountsAndNoticesFailure(t *testing.T) {
 	w := newDatabase(t).start(plain)
 	describe := func() string {
 		status, err := w.store.Status(t.Context())
-		must(t, err)
+		testkit.Must(t, err)
 		text := fmt.Sprint(status.DeadLetters)
 		for _, p := range status.Partitions {
 			text += fmt.Sprint(" ", p.Partition, " ", *p.Position, p.Stored, p.Dead, p.Failing)
@@ -234,9 +235,9 @@ func TestReplayedMessagesKeepTheirDedupColumn(t *testing.T) {
 	db := newDatabase(t)
 	db.start(fmt.Sprintf(source, "INT")).handle(function.Event{Records: []data.Record{sent("1"), sent("2")}})
 	w := db.start(fmt.Sprintf(source, "DOUBLE"))
-	must(t, w.store.Reset(t.Context(), w.Plan().Reset)) // which must keep the only copies
+	testkit.Must(t, w.store.Reset(t.Context(), w.Plan().Reset)) // which must keep the only copies
 	letters, err := w.store.DeadLetters(t.Context(), store.DeadLetterQuery{Limit: 10})
-	if must(t, err); len(letters) != 2 {
+	if testkit.Must(t, err); len(letters) != 2 {
 		t.Fatalf("%d dead letters, want 2", len(letters))
 	}
 	w.handle(function.Event{Records: []data.Record{letters[0].Record, letters[1].Record}})

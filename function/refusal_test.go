@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-ml/sluice/function"
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func TestRefusedRowSparesItsBatch(t *testing.T) {
@@ -87,7 +88,7 @@ func TestReplayStoresOnce(t *testing.T) {
 	event.Records[2].Key, event.Records[2].Headers = []byte{0}, []data.Header{{Key: "h\x00", Value: []byte{0xff}}}
 	w.handle(event)
 	letters, err := w.store.DeadLetters(t.Context(), store.DeadLetterQuery{Limit: 10})
-	must(t, err)
+	testkit.Must(t, err)
 	var replay function.Event
 	for i, letter := range letters {
 		replay.Records = append(replay.Records, letter.Record)

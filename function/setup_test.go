@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func TestWorkersStartTogether(t *testing.T) {
@@ -20,7 +21,7 @@ func TestWorkersStartTogether(t *testing.T) {
 			return err
 		})
 	}
-	must(t, workers.Wait())
+	testkit.Must(t, workers.Wait())
 	db.want("SELECT count(*) FROM t", "(3)")
 }
 

@@ -23,13 +23,6 @@ import (
 	"github.com/sluice-ml/sluice/runtime/lambda"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // options packs a pipeline, with a small program in place of bootstrap.
 func options(t *testing.T, pipeline string) Options {
 	t.Helper()
@@ -38,12 +31,12 @@ func options(t *testing.T, pipeline string) Options {
 		Settings:  config.Settings{Pipeline: filepath.Join(dir, "mine.sql"), ONNXRuntime: testkit.ONNXRuntime(t)},
 		Bootstrap: filepath.Join(dir, "program"), Zip: filepath.Join(dir, "dist", "lambda.zip"),
 	}
-	must(t, os.WriteFile(o.Pipeline, []byte(pipeline), 0o600))
+	testkit.Must(t, os.WriteFile(o.Pipeline, []byte(pipeline), 0o600))
 	var program bytes.Buffer
-	must(t, binary.Write(&program, binary.LittleEndian, elf.Header64{
+	testkit.Must(t, binary.Write(&program, binary.LittleEndian, elf.Header64{
 		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Type: uint16(elf.ET_EXEC), Machine: uint16(elf.EM_X86_64), Version: 1,
 	}))
-	must(t, os.WriteFile(o.Bootstrap, program.Bytes(), 0o600))
+	testkit.Must(t, os.WriteFile(o.Bootstrap, program.Bytes(), 0o600))
 	return o
 }
 
@@ -60,7 +53,7 @@ func TestPackageHoldsModelsAndNoSecret(t *testing.T) {
 		CREATE TABLE counts AS SELECT COUNT(*) AS n FROM s WINDOW TUMBLING (SIZE 1 MINUTE) EMIT FINAL;`)
 	o.Name, o.Include = "mine", []string{o.Pipeline}
 	packed, err := Write(t.Context(), o)
-	must(t, err)
+	testkit.Must(t, err)
 	if diff := cmp.Diff([]string{"Group=sluice-mine", "Topics=a,b", "Ticks=ENABLED"}, packed.Parameters); diff != "" {
 		t.Error(diff)
 	}
@@ -69,7 +62,7 @@ func TestPackageHoldsModelsAndNoSecret(t *testing.T) {
 	}
 
 	archive, err := zip.OpenReader(o.Zip)
-	must(t, err)
+	testkit.Must(t, err)
 	defer archive.Close()
 	var listing []string
 	for _, file := range archive.File {
@@ -82,9 +75,9 @@ func TestPackageHoldsModelsAndNoSecret(t *testing.T) {
 		t.Error(diff)
 	}
 	text, err := fs.ReadFile(archive, lambda.ManifestFile)
-	must(t, err)
+	testkit.Must(t, err)
 	var manifest lambda.Manifest
-	must(t, json.Unmarshal(text, &manifest))
+	testkit.Must(t, json.Unmarshal(text, &manifest))
 	if diff := cmp.Diff(lambda.Manifest{
 		Models:    map[string]string{modelFile: "models/1/iris.onnx"},
 		Variables: map[string]string{"TOPICS": "a, b", "MODEL_URI": modelFile, "SLUICE_NAME": "mine"},
@@ -114,12 +107,12 @@ func TestPackageWithoutAModelIsSmallAndRepeatable(t *testing.T) {
 	for i := range zips {
 		o := options(t, copying("KAFKA_TOPIC = 'a'"))
 		packed, err := Write(t.Context(), o)
-		must(t, err)
+		testkit.Must(t, err)
 		if got := strings.Join(packed.Parameters, " "); got != "Group=sluice-t Topics=a Ticks=DISABLED" {
 			t.Errorf("the parameters are %s", got)
 		}
 		zips[i], err = os.ReadFile(o.Zip)
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	if !bytes.Equal(zips[0], zips[1]) || len(zips[0]) > 4096 {
 		t.Errorf("the packages differ, or hold ONNX Runtime: %d and %d bytes", len(zips[0]), len(zips[1]))
@@ -139,7 +132,7 @@ func TestRefusals(t *testing.T) {
 		{plain, func(o *Options) { o.Name = "two words" }, "set SLUICE_GROUP"},
 		{plain, func(o *Options) { o.Bootstrap = o.Pipeline }, "not built for Linux"},
 		{plain, func(o *Options) { o.Include = []string{o.Pipeline, o.Pipeline} }, "already has a file called mine.sql"},
-		{plain, func(o *Options) { must(t, os.Truncate(o.Bootstrap, 251<<20)) }, "Lambda allows 250"},
+		{plain, func(o *Options) { testkit.Must(t, os.Truncate(o.Bootstrap, 251<<20)) }, "Lambda allows 250"},
 	} {
 		o := options(t, copying(c.with))
 		if c.change != nil {

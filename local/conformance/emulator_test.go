@@ -32,7 +32,7 @@ type packaged struct{ bootstrap string }
 func newPackaged(t *testing.T) packaged {
 	testkit.ONNXRuntime(t)
 	bootstrap, err := emulator.Build(t.Context(), testkit.Root(t))
-	must(t, err)
+	testkit.Must(t, err)
 	return packaged{bootstrap}
 }
 
@@ -44,12 +44,12 @@ func (p packaged) start(s *site) invoker {
 func (p packaged) startWith(s *site, database string, timeout time.Duration) (*emulator.Lambda, invoker) {
 	dir := filepath.Join(filepath.Dir(s.pipeline), "task")
 	if os.Mkdir(dir, 0o755) == nil { // once a site
-		must(s.t, emulator.Package(s.t.Context(), p.bootstrap, s.pipeline, dir))
+		testkit.Must(s.t, emulator.Package(s.t.Context(), p.bootstrap, s.pipeline, dir))
 	}
 	function, err := emulator.Start(s.t.Context(), emulator.Options{
 		Dir: dir, Env: []string{"DATABASE_URL=" + database}, Timeout: timeout, Output: s.t.Output(),
 	})
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(function.Close)
 	return function, newInvoker(func(event []byte) ([]byte, error) { return function.Invoke(s.t.Context(), event) })
 }
@@ -62,7 +62,7 @@ func TestPackageTakesLambdasDeliveries(t *testing.T) { testDeliveries(t, newPack
 
 func TestBootstrapLinksNoBrokerClient(t *testing.T) {
 	info, err := buildinfo.ReadFile(newPackaged(t).bootstrap)
-	must(t, err)
+	testkit.Must(t, err)
 	if modules := info.String(); !strings.Contains(modules, "aws-lambda-go") || strings.Contains(modules, "confluentinc") ||
 		strings.Contains(modules, "cloud.google.com") {
 		t.Errorf("bootstrap has these modules:\n%s", modules)
@@ -82,10 +82,10 @@ func TestPackageTakesAFullEvent(t *testing.T) {
 // holdTable makes writers of iris_prediction wait, inside their transactions.
 func (s *site) holdTable() (release func()) {
 	conn, err := pgx.Connect(s.t.Context(), s.database)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	_, err = conn.Exec(s.t.Context(), "BEGIN; LOCK iris_prediction IN SHARE MODE")
-	must(s.t, err)
-	return func() { must(s.t, conn.Close(context.Background())) }
+	testkit.Must(s.t, err)
+	return func() { testkit.Must(s.t, conn.Close(context.Background())) }
 }
 
 func (s *site) waitingWriters() int {
@@ -101,7 +101,7 @@ func TestPackageIsKilledMidBatch(t *testing.T) {
 	failed := make(chan error)
 	go func() { _, err := invoke(irisRecords(10, 100, 2)); failed <- err }()
 	testkit.Eventually(t, "the batch to be under way", func() bool { return s.waitingWriters() == 1 })
-	must(t, function.Signal(syscall.SIGKILL))
+	testkit.Must(t, function.Signal(syscall.SIGKILL))
 	if <-failed == nil {
 		t.Fatal("a killed function answered")
 	}
@@ -121,7 +121,7 @@ func TestPackageGivesUpBeforeItsDeadline(t *testing.T) {
 	if _, err := invoke(irisRecords(10, 20, 1)); err == nil || !strings.Contains(err.Error(), "gave up before the function's time-out") {
 		t.Fatalf("got %v", err)
 	}
-	must(t, function.Signal(syscall.SIGSTOP)) // as Lambda does once it has an answer
+	testkit.Must(t, function.Signal(syscall.SIGSTOP)) // as Lambda does once it has an answer
 	testkit.Eventually(t, "the abandoned transaction to end", func() bool { return s.waitingWriters() == 0 })
 	release()
 	equal(t, "the retry elsewhere", lambda.Response{Stored: 10}, successor.must(t, irisRecords(10, 20, 1)))
@@ -132,9 +132,9 @@ func TestPackageGivesUpBeforeItsDeadline(t *testing.T) {
 // are open then stay open and silent, as behind a NAT gateway's idle time-out.
 func gateway(t *testing.T, database string) (through string, forget func()) {
 	target, err := url.Parse(database)
-	must(t, err)
+	testkit.Must(t, err)
 	listener, err := net.Listen("tcp", stack.Loopback(0))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	var era atomic.Int64
 	forward := func(to, from net.Conn, opened int64) {
@@ -168,10 +168,10 @@ func TestPackageThawsToAForgottenConnection(t *testing.T) {
 	function, invoke := newPackaged(t).startWith(s, database, 0)
 	invoke.must(t, irisRecords(0, 10, 1))
 
-	must(t, function.Signal(syscall.SIGSTOP))
+	testkit.Must(t, function.Signal(syscall.SIGSTOP))
 	forget()
 	time.Sleep(1100 * time.Millisecond) // the freeze: pgx trusts a connection for a second
-	must(t, function.Signal(syscall.SIGCONT))
+	testkit.Must(t, function.Signal(syscall.SIGCONT))
 	equal(t, "the first event after the thaw", lambda.Response{Stored: 10}, invoke.must(t, irisRecords(10, 20, 1)))
 	s.verify(20)
 }
@@ -179,15 +179,15 @@ func TestPackageThawsToAForgottenConnection(t *testing.T) {
 // pgbouncer pools a database by transaction, and hands its two connections out in turn.
 func pgbouncer(t *testing.T, database string) string {
 	server, err := pgx.ParseConfig(database)
-	must(t, err)
+	testkit.Must(t, err)
 	port, err := stack.FreePort()
-	must(t, err)
+	testkit.Must(t, err)
 	dir, remove, err := stack.TempDir("sluice-pgbouncer-")
-	must(t, err)
-	t.Cleanup(func() { must(t, remove()) })
-	must(t, os.Chmod(dir, 0o755))
-	must(t, os.WriteFile(filepath.Join(dir, "users"), fmt.Appendf(nil, "%q %q\n", server.User, server.Password), 0o644))
-	must(t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), fmt.Appendf(nil, `[databases]
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, remove()) })
+	testkit.Must(t, os.Chmod(dir, 0o755))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "users"), fmt.Appendf(nil, "%q %q\n", server.User, server.Password), 0o644))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), fmt.Appendf(nil, `[databases]
 * = host=%s port=%d
 [pgbouncer]
 listen_addr = 127.0.0.1

@@ -34,7 +34,7 @@ func (s *site) invokeRows(args ...string) map[string][]string {
 		s.t.Fatalf("exit status %d: %s", status, stderr)
 	}
 	var report struct{ Tables map[string][]json.RawMessage }
-	must(s.t, json.Unmarshal([]byte(stdout), &report))
+	testkit.Must(s.t, json.Unmarshal([]byte(stdout), &report))
 	tables := map[string][]string{}
 	for name, rows := range report.Tables {
 		for _, row := range rows {
@@ -47,7 +47,7 @@ func (s *site) invokeRows(args ...string) map[string][]string {
 
 func (s *site) write(name string, lines ...string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(filepath.Join(filepath.Dir(s.pipeline), name), []byte(strings.Join(lines, "\n")), 0o600))
+	testkit.Must(s.t, os.WriteFile(filepath.Join(filepath.Dir(s.pipeline), name), []byte(strings.Join(lines, "\n")), 0o600))
 }
 
 const tablesInDatabase = "SELECT tablename::text FROM pg_tables WHERE schemaname IN ('public', 'sluice')"
@@ -58,7 +58,7 @@ func TestShippedFixturesGiveTheirExpectedOutput(t *testing.T) {
 	for _, name := range []string{"msk.json", "self-managed.json", "pubsub-push.json", "flowers.jsonl", "flowers.csv"} {
 		expected := irisFixture(t, strings.TrimSuffix(name, filepath.Ext(name))+".expected.json")
 		want, err := os.ReadFile(expected)
-		must(t, err)
+		testkit.Must(t, err)
 		stdout, _, status := s.invoke("--database=", irisFixture(t, name), "--expect", expected)
 		equal(t, name, []any{string(want), 0}, []any{stdout, status})
 	}

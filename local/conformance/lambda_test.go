@@ -74,7 +74,7 @@ func testRandomDeliveries(t *testing.T, s *site, start func(*site) invoker) {
 			return err
 		})
 	}
-	must(t, environments.Wait())
+	testkit.Must(t, environments.Wait())
 	s.verify(total)
 }
 

@@ -64,7 +64,7 @@ func newInvoker(invoke func(event []byte) ([]byte, error)) invoker {
 func (invoke invoker) must(t *testing.T, records []data.Record) lambda.Response {
 	t.Helper()
 	response, err := invoke(records)
-	must(t, err)
+	testkit.Must(t, err)
 	return response
 }
 
@@ -72,7 +72,7 @@ func inProcess(s *site) invoker {
 	function, err := lambda.New(s.t.Context(), lambda.Settings{
 		Settings: config.Settings{Pipeline: s.pipeline, Database: s.database, ONNXRuntime: testkit.ONNXRuntime(s.t), LogLevel: slog.LevelError},
 	}, io.Discard)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(function.Close)
 	return newInvoker(func(event []byte) ([]byte, error) { return function.Invoke(s.t.Context(), event) })
 }
@@ -93,7 +93,7 @@ func throughInvoke(s *site, batches [][]data.Record) {
 	args := []string{"invoke", "--commit"}
 	for i, batch := range batches {
 		path := filepath.Join(filepath.Dir(s.pipeline), fmt.Sprintf("event-%d.json", i))
-		must(s.t, os.WriteFile(path, emulator.Event(batch), 0o600))
+		testkit.Must(s.t, os.WriteFile(path, emulator.Event(batch), 0o600))
 		args = append(args, path)
 	}
 	s.run(args...)
@@ -126,7 +126,7 @@ func throughLoop(s *site, batches [][]data.Record) {
 		sent += len(batch)
 		s.await(loop, "the batch to be settled", func() bool { return s.settled() >= sent })
 	}
-	must(s.t, loop.Stop(syscall.SIGTERM))
+	testkit.Must(s.t, loop.Stop(syscall.SIGTERM))
 	s.run("run", "--drain", "--brokers", topic.broker, "--group", "without-offsets")
 }
 
@@ -134,13 +134,13 @@ func throughLoop(s *site, batches [][]data.Record) {
 func (p topic) produce(records []data.Record) {
 	p.t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(p.broker), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite())
-	must(p.t, err)
+	testkit.Must(p.t, err)
 	defer client.Close()
 	messages := make([]*kgo.Record, len(records))
 	for i, r := range records {
 		messages[i] = &kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Timestamp: time.UnixMilli(r.Millis)}
 	}
-	must(p.t, client.ProduceSync(p.t.Context(), messages...).FirstErr())
+	testkit.Must(p.t, client.ProduceSync(p.t.Context(), messages...).FirstErr())
 	for i, message := range messages {
 		if message.Offset != records[i].Offset {
 			p.t.Fatalf("the record for offset %d landed at %d", records[i].Offset, message.Offset)
@@ -156,9 +156,9 @@ func position(r data.Record) map[string]string {
 
 func throughPull(s *site, batches [][]data.Record) {
 	server, err := pubsubfake.Start("")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer server.Close()
-	must(s.t, server.Create("topic", batches[0][0].Topic))
+	testkit.Must(s.t, server.Create("topic", batches[0][0].Topic))
 	for range 2 {
 		puller := testkit.Start(s.t, s.command("run", "--pubsub-emulator", server.Addr()))
 		for _, batch := range batches {
@@ -167,10 +167,10 @@ func throughPull(s *site, batches [][]data.Record) {
 				messages = append(messages, pubsubfake.Message{Data: r.Value, Attributes: position(r)})
 			}
 			_, err := server.Publish("topic", messages...)
-			must(s.t, err)
+			testkit.Must(s.t, err)
 		}
 		s.await(puller, "every message to be acknowledged", func() bool { return server.Unacknowledged() == 0 })
-		must(s.t, puller.Stop(syscall.SIGTERM))
+		testkit.Must(s.t, puller.Stop(syscall.SIGTERM))
 	}
 }
 
@@ -183,13 +183,13 @@ func throughPush(s *site, batches [][]data.Record) {
 				"subscription": "projects/local/subscriptions/" + r.Topic,
 				"message":      map[string]any{"data": r.Value, "messageId": position(r)["position"]},
 			})
-			must(s.t, err)
+			testkit.Must(s.t, err)
 			s.await(server, "the push to be acknowledged", func() bool {
 				response, err := http.Post("http://"+addr, "application/json", bytes.NewReader(body))
 				return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusNoContent
 			})
 		}
-		must(s.t, server.Stop(syscall.SIGTERM))
+		testkit.Must(s.t, server.Stop(syscall.SIGTERM))
 	}
 }
 
@@ -197,12 +197,12 @@ func throughPush(s *site, batches [][]data.Record) {
 func (p topic) committed(group string) map[int32]int64 {
 	p.t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(p.broker))
-	must(p.t, err)
+	testkit.Must(p.t, err)
 	defer client.Close()
 	request := kmsg.NewPtrOffsetFetchRequest()
 	request.Group = group
 	response, err := request.RequestWith(p.t.Context(), client)
-	must(p.t, err)
+	testkit.Must(p.t, err)
 	offsets := map[int32]int64{}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {

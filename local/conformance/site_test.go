@@ -31,11 +31,11 @@ func newSite(t *testing.T, pipeline string) *site {
 	t.Helper()
 	dir := t.TempDir()
 	s := &site{t: t, pipeline: filepath.Join(dir, "scoring.sql"), database: testkit.Database(t)}
-	must(t, os.CopyFS(dir, iris.Files))
-	must(t, os.WriteFile(s.pipeline, []byte(pipeline), 0o600))
+	testkit.Must(t, os.CopyFS(dir, iris.Files))
+	testkit.Must(t, os.WriteFile(s.pipeline, []byte(pipeline), 0o600))
 	var err error
 	s.conn, err = pgx.Connect(t.Context(), s.database)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = s.conn.Close(context.Background()) })
 	return s
 }
@@ -65,7 +65,7 @@ func (s *site) column(query string) []string {
 	s.t.Helper()
 	rows, _ := s.conn.Query(s.t.Context(), query)
 	texts, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return texts
 }
 
@@ -92,13 +92,13 @@ func (s *site) await(process *stack.Process, what string, done func() bool) {
 // verify checks that iris_prediction holds the tutorial's first records, once each.
 func (s *site) verify(records int) {
 	s.t.Helper()
-	must(s.t, tutorial.Verify(s.t.Context(), s.database, 0, records))
+	testkit.Must(s.t, tutorial.Verify(s.t.Context(), s.database, 0, records))
 }
 
 func irisPipeline(t *testing.T) string {
 	t.Helper()
 	text, err := iris.Files.ReadFile("pipeline.sql")
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -127,20 +127,13 @@ func recordsOf(topic string, values ...[]byte) []data.Record {
 func readJSON(t *testing.T, path string, value any) {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
-	must(t, json.Unmarshal(text, value))
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(text, value))
 }
 
 func equal(t *testing.T, what string, want, got any) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

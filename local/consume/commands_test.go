@@ -87,28 +87,21 @@ func (s *shell) background(line, stdoutFile string) *stack.Process {
 func (s *shell) create(name string) *os.File {
 	s.t.Helper()
 	file, err := os.Create(filepath.Join(s.dir, name))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(func() { _ = file.Close() })
 	return file
 }
 
 func (s *shell) write(name, text string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+	testkit.Must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 }
 
 func (s *shell) read(name string) string {
 	s.t.Helper()
 	text, err := os.ReadFile(filepath.Join(s.dir, name))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return string(text)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // lines returns the lines numbered from from up to to.

@@ -75,7 +75,7 @@ func envelopes(t *testing.T, text string) []envelope {
 	var all []envelope
 	for line := range strings.Lines(text) {
 		var e envelope
-		must(t, json.Unmarshal([]byte(line), &e))
+		testkit.Must(t, json.Unmarshal([]byte(line), &e))
 		all = append(all, e)
 	}
 	return all
@@ -162,16 +162,16 @@ func TestAnInterruptEndsProduceAfterWhatWasTyped(t *testing.T) {
 	t.Parallel()
 	sh := onKafka(t, testkit.Broker(t, kfake.SeedTopics(1, "t")))
 	stdin, keyboard, err := os.Pipe()
-	must(t, err)
+	testkit.Must(t, err)
 	defer keyboard.Close()
 	defer stdin.Close()
 	cmd := sh.command(t.Context(), "produce -t t")
 	cmd.Stdin, cmd.Stderr = stdin, sh.create("said")
 	producer := testkit.Start(t, cmd)
 	_, err = keyboard.WriteString("hello\nhalf a li")
-	must(t, err)
+	testkit.Must(t, err)
 	sh.prints("consume -t t -n 1", "hello\n")
-	must(t, producer.Signal(syscall.SIGINT))
+	testkit.Must(t, producer.Signal(syscall.SIGINT))
 	if err := producer.Wait(); err == nil || !strings.Contains(sh.read("said"), "interrupted") {
 		t.Errorf("got %v, %q", err, sh.read("said"))
 	}
@@ -185,7 +185,7 @@ func TestFromLatestUntilInterrupted(t *testing.T) {
 	consumer := sh.background("consume -t t --from latest", "out")
 	sh.feed("new\n", "produce -t t")
 	testkit.Eventually(t, "the new record", func() bool { return sh.read("out") != "" })
-	must(t, consumer.Signal(syscall.SIGINT))
+	testkit.Must(t, consumer.Signal(syscall.SIGINT))
 	if err := consumer.Wait(); err != nil || sh.read("out") != "new\n" || !strings.Contains(sh.read("out.err"), "1 record in ") {
 		t.Errorf("got %v, %q, %q", err, sh.read("out"), sh.read("out.err"))
 	}
@@ -227,9 +227,9 @@ func TestValuesThatAreNotLines(t *testing.T) {
 	t.Parallel()
 	brokers := testkit.Broker(t, kfake.SeedTopics(1, "t"))
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers), kgo.DefaultProduceTopic("t"))
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
-	must(t, client.ProduceSync(t.Context(), &kgo.Record{Value: tutorial.Record(0)}, &kgo.Record{}, &kgo.Record{Value: []byte("{\n}")}, &kgo.Record{Value: []byte{0xff}}).FirstErr())
+	testkit.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Value: tutorial.Record(0)}, &kgo.Record{}, &kgo.Record{Value: []byte("{\n}")}, &kgo.Record{Value: []byte{0xff}}).FirstErr())
 	sh := onKafka(t, brokers)
 
 	if out, said := sh.feed("", "consume -t t -e"); out != string(tutorial.Record(0))+"\n\n{\n}\n\xff\n" || !strings.Contains(said, "offset 2 of t-0 holds a line break") {
@@ -272,10 +272,10 @@ func TestMembersOfAGroupShareATopic(t *testing.T) {
 				if sh.read("second") == "" { // its partitions are still being handed over
 					continue
 				}
-				must(t, first.Stop(syscall.SIGINT))
+				testkit.Must(t, first.Stop(syscall.SIGINT))
 				send(sent+100, sent+200)
 				arrive(sent + 200)
-				must(t, second.Stop(syscall.SIGINT))
+				testkit.Must(t, second.Stop(syscall.SIGINT))
 				if got := sorted(sh.read("first") + sh.read("second")); got != lines(0, sent+200) {
 					t.Errorf("%d lines for %d records\n%s%s", strings.Count(got, "\n"), sent+200, sh.read("first.err"), sh.read("second.err"))
 				}
@@ -304,7 +304,7 @@ func TestDecodeThroughARegistry(t *testing.T) {
 	defer schemas.Close()
 	brokers := testkit.Broker(t, kfake.SeedTopics(1, "t"))
 	for _, format := range schemas.Iris()[:3] { // Avro, Protobuf and JSON Schema
-		must(t, tutorial.ProduceValues(t.Context(), brokers, "t", 0, 1, format.Record))
+		testkit.Must(t, tutorial.ProduceValues(t.Context(), brokers, "t", 0, 1, format.Record))
 	}
 	sh := onKafka(t, brokers)
 	sh.fails("", "consume -t t -e --decode", "offset 0 of t-0", "egistry")

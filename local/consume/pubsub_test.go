@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"github.com/sluice-ml/sluice/local/stack/pubsubfake"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func onPubSub(t *testing.T) (*shell, *pubsubfake.Server) {
 	t.Helper()
 	server, err := pubsubfake.Start("")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(server.Close)
 	return newShell(t, "PUBSUB_EMULATOR_HOST="+server.Addr()), server
 }
@@ -37,7 +38,7 @@ func TestConsumeCreatesASubscription(t *testing.T) {
 	sh, _ := onPubSub(t)
 	consumer := sh.background("consume -s mine -t events --create -n 1 --metadata", "out")
 	sh.feed(`{"id":7}`, "produce -t projects/local/topics/events -k key --header-field id")
-	must(t, consumer.Wait())
+	testkit.Must(t, consumer.Wait())
 	got := sh.read("out")
 	if !strings.HasPrefix(got, `{"subscription":"mine","id":"m0","time":"`) ||
 		!strings.HasSuffix(got, `"key":"key","headers":[{"key":"id","value":"7"}],"value":"{\"id\":7}"}`+"\n") {
@@ -48,7 +49,7 @@ func TestConsumeCreatesASubscription(t *testing.T) {
 func TestPubSubMistakes(t *testing.T) {
 	t.Parallel()
 	sh, server := onPubSub(t)
-	must(t, server.Create("events", "taken"))
+	testkit.Must(t, server.Create("events", "taken"))
 	sh.fails("x", "produce --pubsub -t typo", "projects/local/topics/typo does not exist", "--create")
 	sh.fails("x", "produce -t other --create -s taken", "already reads projects/local/topics/events")
 	sh.fails("x", "produce --pubsub -t events --acks 1", "for Kafka")

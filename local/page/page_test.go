@@ -16,20 +16,14 @@ import (
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/pipeline"
+	"github.com/sluice-ml/sluice/local/testkit"
 	"github.com/sluice-ml/sluice/runtime/metrics"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func parse(t testing.TB, sql string) *pipeline.Pipeline {
 	t.Helper()
 	p, err := pipeline.Parse("test.sql", []byte(sql), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	return p
 }
 
@@ -84,7 +78,7 @@ func TestWhoMaySeeTheData(t *testing.T) {
 func TestThePageNeedsNothingFromOutside(t *testing.T) {
 	handler := mounted(t, View{}, "secret", "0.0.0.0")
 	files, err := fs.Glob(assets, "assets/*.[cjs]*")
-	must(t, err)
+	testkit.Must(t, err)
 	outside := regexp.MustCompile(`https?://[\w./]+|innerHTML`)
 	for _, file := range append(files, "") {
 		got := get(handler, "/"+file)
@@ -133,7 +127,7 @@ func TestSamplesAndTheirHistory(t *testing.T) {
 		Lag: map[data.Partition]int64{{Index: 0}: 3, {Index: 1}: 4},
 	}
 	got, err := json.Marshal([]sample{sampleOf(before, after, start, start.Add(2*time.Second)), sampleOf(before, before, start, start.Add(time.Second))})
-	must(t, err)
+	testkit.Must(t, err)
 	if want := `[{"time":1002000,"rate":50,"lag":7,"latency":7.5},{"time":1001000,"rate":0,"lag":0,"latency":null}]`; string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

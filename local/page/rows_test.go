@@ -17,11 +17,11 @@ import (
 func database(t testing.TB, sql string) *pgxpool.Pool {
 	t.Helper()
 	pool, err := config.NewPool(t.Context(), testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
-	must(t, store.New(pool, &pipeline.Pipeline{}, store.Options{}).Migrate(t.Context()))
+	testkit.Must(t, store.New(pool, &pipeline.Pipeline{}, store.Options{}).Migrate(t.Context()))
 	_, err = pool.Exec(t.Context(), sql)
-	must(t, err)
+	testkit.Must(t, err)
 	return pool
 }
 
@@ -42,29 +42,29 @@ func TestTheLastRowsAreFoundWithoutAScan(t *testing.T) {
 	pool := database(t, tablesOfSize(rows))
 	for _, stage := range []string{"SELECT 'with no statistics'", "ANALYZE"} {
 		_, err := pool.Exec(t.Context(), stage)
-		must(t, err)
+		testkit.Must(t, err)
 		for table, want := range map[string]string{
 			"serial":     `id [id n] [100000 100000]`,
 			"windowed":   `windowstart [n windowstart] [100000 "1970-03-11T10:40:00"]`,
 			`"No Index"`: ` [n] [100000]`,
 		} {
 			tx, err := pool.Begin(t.Context())
-			must(t, err)
+			testkit.Must(t, err)
 			read := func() (tuples int) {
-				must(t, tx.QueryRow(t.Context(),
+				testkit.Must(t, tx.QueryRow(t.Context(),
 					"SELECT seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables WHERE relid = $1::regclass", table).Scan(&tuples))
 				return tuples
 			}
 			before := read()
 			end, err := readEnd(t.Context(), tx, table)
-			must(t, err)
+			testkit.Must(t, err)
 			if got := fmt.Sprintf("%s %s %s", end.Order, end.Columns, end.Rows[0]); got != want || len(end.Rows) != shownRows {
 				t.Errorf("%s: %d rows, from %s; want %s", table, len(end.Rows), got, want)
 			}
 			if tuples := read() - before; tuples > rows/20 {
 				t.Errorf("%s: %d rows were read", table, tuples)
 			}
-			must(t, tx.Rollback(t.Context()))
+			testkit.Must(t, tx.Rollback(t.Context()))
 		}
 	}
 }

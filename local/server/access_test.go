@@ -10,18 +10,19 @@ import (
 	"testing"
 
 	"github.com/sluice-ml/sluice/local/server"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func (n *node) request(method, path, bearer, body string) (status int, text string) {
 	n.Helper()
 	request, err := http.NewRequestWithContext(n.Context(), method, n.URL+path, strings.NewReader(body))
-	must(n, err)
+	testkit.Must(n, err)
 	request.Header.Set("Authorization", "Bearer "+bearer)
 	response, err := http.DefaultClient.Do(request)
-	must(n, err)
+	testkit.Must(n, err)
 	defer response.Body.Close()
 	read, err := io.ReadAll(response.Body)
-	must(n, err)
+	testkit.Must(n, err)
 	return response.StatusCode, string(read)
 }
 

@@ -42,13 +42,13 @@ func openBrowser(t *testing.T) *browser {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	must(b, chromedp.Do(b.tab, steps...))
+	testkit.Must(b, chromedp.Do(b.tab, steps...))
 }
 
 func (b *browser) evaluate(expression string) string {
 	b.Helper()
 	text, err := chromedp.Run(b.tab, chromedp.Evaluate[string]("String("+expression+")"))
-	must(b, err)
+	testkit.Must(b, err)
 	return text
 }
 
@@ -74,7 +74,7 @@ func (b *browser) query(sql string) {
 func TestThePageInChromium(t *testing.T) {
 	w := newWorld(t)
 	example, err := os.ReadFile(filepath.Join(testkit.Root(t), "local", "examples", "monitoring", "pipeline.sql"))
-	must(t, err)
+	testkit.Must(t, err)
 	n := w.serve()
 	b := openBrowser(t)
 

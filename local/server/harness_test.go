@@ -44,8 +44,8 @@ func newWorld(t testing.TB) *world {
 	t.Helper()
 	dir := t.TempDir()
 	model, err := iris.Files.ReadFile("iris.onnx")
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "iris.onnx"), model, 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "iris.onnx"), model, 0o600))
 	broker := testkit.Broker(t, kfake.SeedTopics(1, "numbers"), kfake.SeedTopics(4, tutorial.Topic))
 	return &world{
 		TB:       t,
@@ -54,17 +54,10 @@ func newWorld(t testing.TB) *world {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func irisFile(t testing.TB) string {
 	t.Helper()
 	text, err := iris.Files.ReadFile("pipeline.sql")
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -110,21 +103,21 @@ func (w *world) serve(adjust ...func(*server.Options)) *node {
 // flowers produces the tutorial's records [from, to).
 func (w *world) flowers(from, to int) {
 	w.Helper()
-	must(w, tutorial.Produce(w.Context(), w.sources.Kafka.Brokers, tutorial.Topic, from, to))
+	testkit.Must(w, tutorial.Produce(w.Context(), w.sources.Kafka.Brokers, tutorial.Topic, from, to))
 }
 
 func (w *world) produce(values ...string) {
 	w.Helper()
-	must(w, tutorial.ProduceValues(w.Context(), w.sources.Kafka.Brokers, "numbers", 0, len(values), func(i int) []byte { return []byte(values[i]) }))
+	testkit.Must(w, tutorial.ProduceValues(w.Context(), w.sources.Kafka.Brokers, "numbers", 0, len(values), func(i int) []byte { return []byte(values[i]) }))
 }
 
 // value runs SQL in the database itself and returns its one value.
 func (w *world) value(sql string) (text string) {
 	w.Helper()
 	conn, err := pgx.Connect(w.Context(), w.settings.Database)
-	must(w, err)
+	testkit.Must(w, err)
 	defer conn.Close(w.Context())
-	must(w, conn.QueryRow(w.Context(), "SELECT coalesce(("+sql+")::text, '')").Scan(&text))
+	testkit.Must(w, conn.QueryRow(w.Context(), "SELECT coalesce(("+sql+")::text, '')").Scan(&text))
 	return text
 }
 

@@ -18,15 +18,15 @@ func TestTheShownPipelineCarriesOnOnLambda(t *testing.T) {
 	n.do(irisFile(t))
 	w.flowers(0, 40)
 	w.await(predictions, "40")
-	must(t, os.WriteFile(w.settings.Pipeline, []byte(n.do("SHOW PIPELINE")[0]), 0o600))
+	testkit.Must(t, os.WriteFile(w.settings.Pipeline, []byte(n.do("SHOW PIPELINE")[0]), 0o600))
 	n.stop()
 
 	bootstrap, err := emulator.Build(t.Context(), testkit.Root(t))
-	must(t, err)
+	testkit.Must(t, err)
 	dir := t.TempDir()
-	must(t, emulator.Package(t.Context(), bootstrap, w.settings.Pipeline, dir))
+	testkit.Must(t, emulator.Package(t.Context(), bootstrap, w.settings.Pipeline, dir))
 	lambda, err := emulator.Start(t.Context(), emulator.Options{Dir: dir, Env: []string{"DATABASE_URL=" + w.settings.Database}})
-	must(t, err)
+	testkit.Must(t, err)
 	defer lambda.Close()
 
 	// A new trigger starts at the earliest record, so it delivers the server's 40 again.
@@ -35,6 +35,6 @@ func TestTheShownPipelineCarriesOnOnLambda(t *testing.T) {
 		records = append(records, data.Record{Topic: tutorial.Topic, Partition: int32(i % 4), Offset: int64(i / 4), Value: tutorial.Record(i)})
 	}
 	_, err = lambda.Invoke(t.Context(), emulator.Event(records))
-	must(t, err)
-	must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 80))
+	testkit.Must(t, err)
+	testkit.Must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 80))
 }

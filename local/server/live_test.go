@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-ml/sluice/local/console"
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func rest(lines <-chan string) (all []string) {
@@ -94,7 +95,7 @@ func TestClientsThatReadNothingHoldNothingUp(t *testing.T) {
 	for i := range 6 {
 		sql := []string{"SELECT repeat('x', 100000) FROM iris_data EMIT CHANGES", "SELECT repeat('x', 1000000) FROM iris_prediction"}[i%2]
 		conn, err := net.Dial("tcp", strings.TrimPrefix(n.URL, "http://"))
-		must(t, err)
+		testkit.Must(t, err)
 		defer conn.Close()
 		body := fmt.Sprintf(`{"sql": %q, "from": "earliest"}`, sql)
 		fmt.Fprintf(conn, "POST /sql HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", token, len(body), body)
@@ -107,7 +108,7 @@ func TestClientsThatReadNothingHoldNothingUp(t *testing.T) {
 	n.do("CREATE STREAM copy WITH (STORE = true) AS SELECT timestamp FROM iris_data")
 	w.flowers(200, 400)
 	w.await("SELECT count(*) FROM copy", "200")
-	must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 400))
+	testkit.Must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 400))
 }
 
 // BenchmarkLiveRow times a record from before it is produced until the console's
@@ -120,10 +121,10 @@ func BenchmarkLiveRow(b *testing.B) {
 			n.do(irisFile(b))
 			producer, err := kgo.NewClient(kgo.SeedBrokers(w.sources.Kafka.Brokers), kgo.DefaultProduceTopic(tutorial.Topic),
 				kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
-			must(b, err)
+			testkit.Must(b, err)
 			defer producer.Close()
 			send := func(i int) {
-				must(b, producer.ProduceSync(b.Context(), kgo.SliceRecord(tutorial.Record(i))).FirstErr())
+				testkit.Must(b, producer.ProduceSync(b.Context(), kgo.SliceRecord(tutorial.Record(i))).FirstErr())
 			}
 			lines := n.live(b.Context(), "SELECT timestamp, PREDICT(iris) FROM iris_data "+where+" EMIT CHANGES")
 			send(0) // the consumer's first fetch is not timed

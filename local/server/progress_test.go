@@ -21,11 +21,11 @@ func (w *world) run(file, name string) {
 	w.Helper()
 	settings := w.settings
 	settings.Name = name
-	must(w, os.WriteFile(settings.Pipeline, []byte(file), 0o600))
+	testkit.Must(w, os.WriteFile(settings.Pipeline, []byte(file), 0o600))
 	app, err := config.Build(w.Context(), settings, config.WithLogger(w.log()))
-	must(w, err)
+	testkit.Must(w, err)
 	defer app.Close()
-	must(w, worker.Run(w.Context(), app, w.sources, worker.Options{Drain: true}))
+	testkit.Must(w, worker.Run(w.Context(), app, w.sources, worker.Options{Drain: true}))
 }
 
 func TestServersShareStatementsAndWork(t *testing.T) {
@@ -58,7 +58,7 @@ func TestServersShareStatementsAndWork(t *testing.T) {
 		nodes[1-round].do("DROP STREAM " + table)
 	}
 	w.await(predictions, strconv.Itoa(produced))
-	must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, produced))
+	testkit.Must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, produced))
 	if left := w.value("SELECT count(*) FROM pg_class WHERE relname LIKE 'copy_'"); left != "0" {
 		t.Error("a server with outdated statements made a dropped table again")
 	}
@@ -86,7 +86,7 @@ func TestTheShownPipelineCarriesOn(t *testing.T) {
 
 	w.flowers(200, 300)
 	w.run(file, "")
-	must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 300))
+	testkit.Must(t, tutorial.Verify(t.Context(), w.settings.Database, 0, 300))
 
 	// A query on a topic that was not yet read starts at its earliest record, and
 	// the pipeline keeps its name when the table that gave it is no longer first.
@@ -143,19 +143,19 @@ func TestAStoppedPipelineSaysWhyAndCanBeMended(t *testing.T) {
 func TestTheFileSeedsOnlyAnEmptyServer(t *testing.T) {
 	w := newWorld(t)
 	n := w.serve()
-	must(t, n.server.Seed(t.Context(), false))
+	testkit.Must(t, n.server.Seed(t.Context(), false))
 	if err := n.server.Seed(t.Context(), true); err == nil {
 		t.Error("a missing file was passed over")
 	}
-	must(t, os.WriteFile(w.settings.Pipeline, []byte(irisFile(t)), 0o600))
+	testkit.Must(t, os.WriteFile(w.settings.Pipeline, []byte(irisFile(t)), 0o600))
 	t.Setenv("MODEL_URI", "another.onnx")
 	if err := n.server.Seed(t.Context(), true); err == nil || !strings.Contains(err.Error(), "--share MODEL_URI") {
 		t.Errorf("with a variable that is set and not shared: %v", err)
 	}
 	t.Setenv("MODEL_URI", "")
-	must(t, n.server.Seed(t.Context(), true))
+	testkit.Must(t, n.server.Seed(t.Context(), true))
 	n.do("DROP QUERY iris_prediction")
-	must(t, n.server.Seed(t.Context(), true))
+	testkit.Must(t, n.server.Seed(t.Context(), true))
 	n.expect("SHOW QUERIES", "(query VARCHAR, writes VARCHAR, reads VARCHAR, state VARCHAR)", "0 rows")
 }
 
@@ -190,12 +190,12 @@ func TestASubscriptionIsReadOnlyByThePipeline(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	fake, err := pubsubfake.Start("")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { fake.Close() })
-	must(t, fake.Create("events", "ours"))
+	testkit.Must(t, fake.Create("events", "ours"))
 	publish := func(value string) {
 		_, err := fake.Publish("events", pubsubfake.Message{Data: []byte(value)})
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	n := w.serve(func(o *server.Options) { o.Sources.PubSub.Emulator = fake.Addr() })
 	n.do("CREATE STREAM events (n INT) WITH (PUBSUB_SUBSCRIPTION = 'ours'); CREATE STREAM kept WITH (STORE = true) AS SELECT n FROM events")

@@ -52,7 +52,7 @@ func TestServeAndItsConsoleInATerminal(t *testing.T) {
 	w := newWorld(t)
 	binary, home := testkit.Binary(t), t.TempDir()
 	printed, err := os.Create(filepath.Join(home, "printed"))
-	must(t, err)
+	testkit.Must(t, err)
 	defer printed.Close()
 	serve := exec.Command(binary, "serve", "--listen", "127.0.0.1:0", "--database", w.settings.Database, "--brokers", w.sources.Kafka.Brokers)
 	serve.Dir, serve.Env, serve.Stdout = home, []string{}, printed
@@ -106,7 +106,7 @@ func TestServeAndItsConsoleInATerminal(t *testing.T) {
 	term.ends(`{"word":"one"}` + "\n" + `{"word":"two"}` + "\nstatus 1\n$")
 	term.enter(console + ` -e 'SELECT n FROM numbers EMIT CHANGES'`)
 	term.ends("--------")
-	must(t, process.Signal(syscall.SIGTERM))
+	testkit.Must(t, process.Signal(syscall.SIGTERM))
 	term.ends("sluice: the server is stopping\n$")
-	must(t, process.Wait())
+	testkit.Must(t, process.Wait())
 }

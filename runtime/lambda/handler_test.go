@@ -19,17 +19,10 @@ import (
 	"github.com/sluice-ml/sluice/runtime/config"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newPool(t *testing.T) *pgxpool.Pool {
 	t.Helper()
 	pool, err := pgxpool.New(t.Context(), testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	return pool
 }
@@ -49,7 +42,7 @@ func TestInvokeAnswersLogsAndWritesMetrics(t *testing.T) {
 	hourAgo := time.Now().Add(-time.Hour).UnixMilli()
 	answer, err := h.Invoke(t.Context(), fmt.Appendf(nil,
 		`{"records":{"t-0":[{"topic":"t","partition":0,"offset":9},{"topic":"t","partition":0,"offset":10,"timestamp":%d}]}}`, hourAgo))
-	must(t, err)
+	testkit.Must(t, err)
 	if want := `{"stored":4,"duplicates":3,"skipped":2,"dead_letters":1}`; string(answer) != want {
 		t.Errorf("answered %s, want %s", answer, want)
 	}
@@ -68,7 +61,7 @@ func TestInvokeAnswersLogsAndWritesMetrics(t *testing.T) {
 		} `json:"_aws"`
 	}
 	var members map[string]any
-	must(t, errors.Join(json.Unmarshal(metrics.Bytes(), &line), json.Unmarshal(metrics.Bytes(), &members)))
+	testkit.Must(t, errors.Join(json.Unmarshal(metrics.Bytes(), &line), json.Unmarshal(metrics.Bytes(), &members)))
 	directive := line.AWS.CloudWatchMetrics[0]
 	got := map[string]any{"namespace": directive.Namespace, "dimension": members[directive.Dimensions[0][0]], "Pipeline": members["Pipeline"]}
 	for _, metric := range directive.Metrics {
@@ -110,7 +103,7 @@ func TestInvokeHangsUpBeforeItAnswers(t *testing.T) {
 	pool := newPool(t)
 	h := &Handler{app: &config.App{Pool: pool}, handle: func(ctx context.Context, _ data.Event) (data.Result, error) {
 		conn, err := pool.Acquire(ctx)
-		must(t, err)
+		testkit.Must(t, err)
 		defer conn.Release()
 		ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer cancel()

@@ -25,13 +25,6 @@ import (
 	"github.com/sluice-ml/sluice/runtime/lambda"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // secretsManager answers GetSecretValue on loopback, from the map that it returns.
 func secretsManager(t *testing.T) *sync.Map {
 	secrets := new(sync.Map)
@@ -66,7 +59,7 @@ func secretsManager(t *testing.T) *sync.Map {
 func unset(t *testing.T, names ...string) {
 	for _, name := range names {
 		t.Setenv(name, "")
-		must(t, os.Unsetenv(name))
+		testkit.Must(t, os.Unsetenv(name))
 	}
 }
 
@@ -75,8 +68,8 @@ func start(t *testing.T, manifest string) (*lambda.Handler, error) {
 	t.Helper()
 	dir := t.TempDir()
 	t.Chdir(dir)
-	must(t, os.WriteFile(filepath.Join(dir, lambda.ManifestFile), []byte(manifest), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, lambda.PipelineFile), []byte(`
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, lambda.ManifestFile), []byte(manifest), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, lambda.PipelineFile), []byte(`
 		CREATE STREAM s (n INT) WITH (KAFKA_TOPIC = '${TOPIC:-numbers}');
 		CREATE TABLE t (n int);
 		INSERT INTO t SELECT n FROM s;`), 0o600))
@@ -104,13 +97,13 @@ func store(t *testing.T, handler *lambda.Handler, topic string, offset int64) er
 func TestDatabaseSecretIsReadAgainAfterRotation(t *testing.T) {
 	secrets := secretsManager(t)
 	admin, err := pgx.Connect(t.Context(), testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	defer admin.Close(context.Background())
 	server := admin.Config()
 	user := server.Database + "_owner"
 	sql := func(format string, args ...any) {
 		_, err := admin.Exec(t.Context(), fmt.Sprintf(format, args...))
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	publish := func(password string) {
 		secrets.Store("db", fmt.Sprintf(`{"username":%q,"password":%q,"engine":"postgres"}`, user, password))
@@ -120,11 +113,11 @@ func TestDatabaseSecretIsReadAgainAfterRotation(t *testing.T) {
 	t.Setenv("SLUICE_DATABASE_SECRET", "db")
 	t.Setenv("DATABASE_URL", "postgres://"+stack.Loopback(int(server.Port))+"/"+server.Database)
 	handler, err := start(t, "{}")
-	must(t, err)
-	must(t, store(t, handler, "numbers", 0))
+	testkit.Must(t, err)
+	testkit.Must(t, store(t, handler, "numbers", 0))
 
 	sql("ALTER ROLE %s PASSWORD 'second'", user)
-	must(t, store(t, handler, "numbers", 1)) // on the open connection
+	testkit.Must(t, store(t, handler, "numbers", 1)) // on the open connection
 
 	// Mid-rotation the database has the new password, and the secret still the old one.
 	sql("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = '%s'", user)
@@ -136,24 +129,24 @@ func TestDatabaseSecretIsReadAgainAfterRotation(t *testing.T) {
 		return strings.Contains(err.Error(), "password authentication failed")
 	})
 	publish("second")
-	must(t, store(t, handler, "numbers", 2))
+	testkit.Must(t, store(t, handler, "numbers", 2))
 }
 
 func TestDatabaseSecretMayHoldTheAddress(t *testing.T) {
 	database, err := url.Parse(testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	password, _ := database.User.Password()
 	secretsManager(t).Store("db", fmt.Sprintf(`{"username":%q,"password":%q,"host":%q,"port":%s,"dbname":%q}`,
 		database.User.Username(), password, database.Hostname(), database.Port(), database.Path[1:]))
 	unset(t, "DATABASE_URL", "PGSSLMODE")
 	t.Setenv("SLUICE_DATABASE_SECRET", "db")
 	handler, err := start(t, "{}")
-	must(t, err)
+	testkit.Must(t, err)
 	if err := store(t, handler, "numbers", 0); err == nil || !strings.Contains(err.Error(), "TLS") {
 		t.Errorf("a server without TLS must be refused by default, but got %v", err)
 	}
 	t.Setenv("PGSSLMODE", "disable")
-	must(t, store(t, handler, "numbers", 0))
+	testkit.Must(t, store(t, handler, "numbers", 0))
 }
 
 func TestUnusableDatabaseSecrets(t *testing.T) {
@@ -161,7 +154,7 @@ func TestUnusableDatabaseSecrets(t *testing.T) {
 	unset(t, "DATABASE_URL")
 	t.Setenv("SLUICE_DATABASE_SECRET", "db")
 	handler, err := start(t, "{}")
-	must(t, err)
+	testkit.Must(t, err)
 	for _, c := range []struct{ secret, want string }{
 		{"", "ResourceNotFoundException"},
 		{"hunter2", "not a JSON object"},
@@ -190,6 +183,6 @@ func TestSettingsComeFromTheSecretAndThePackage(t *testing.T) {
 	secrets.Store("env", fmt.Sprintf(`{"TOKEN":"x","DATABASE_URL":%q}`, testkit.Database(t)))
 	t.Setenv("SLUICE_ENV_SECRET", "env")
 	handler, err := start(t, manifest)
-	must(t, err)
-	must(t, store(t, handler, "packed", 0))
+	testkit.Must(t, err)
+	testkit.Must(t, store(t, handler, "packed", 0))
 }

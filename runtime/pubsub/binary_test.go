@@ -35,11 +35,11 @@ type deployment struct {
 func deploy(t *testing.T, pipeline string, server *pubsubfake.Server) *deployment {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "pipeline.sql")
-	must(t, os.WriteFile(file, []byte(pipeline), 0o600))
+	testkit.Must(t, os.WriteFile(file, []byte(pipeline), 0o600))
 	d := &deployment{t: t, database: testkit.Database(t)}
 	var err error
 	d.conn, err = pgx.Connect(t.Context(), d.database)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = d.conn.Close(context.Background()) })
 	d.env = []string{
 		"SLUICE_PIPELINE=" + file, "DATABASE_URL=" + d.database, "PUBSUB_EMULATOR_HOST=" + server.Addr(),
@@ -53,7 +53,7 @@ func deploy(t *testing.T, pipeline string, server *pubsubfake.Server) *deploymen
 func irisWith(t *testing.T, options string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(testkit.Root(t), "local/examples/iris/pipeline.sql"))
-	must(t, err)
+	testkit.Must(t, err)
 	return regexp.MustCompile(`KAFKA_TOPIC = '.*?'`).ReplaceAllString(string(text), "PUBSUB_SUBSCRIPTION = 'scores'"+options)
 }
 
@@ -107,7 +107,7 @@ func TestPullStoresEachMessageOnceDespiteDuplicatesAndKills(t *testing.T) {
 					// A publisher's retry has a new id, so by id the duplicates are the lost acknowledgements below.
 					if !seen[i] || option != "" {
 						_, err := server.Publish("events", pubsubfake.Message{Data: tutorial.Record(i), Attributes: map[string]string{"event": strconv.Itoa(i)}})
-						must(t, err)
+						testkit.Must(t, err)
 						published++
 					}
 					seen[i] = true
@@ -126,10 +126,10 @@ func TestPullStoresEachMessageOnceDespiteDuplicatesAndKills(t *testing.T) {
 
 			// Two workers share what is left.
 			workers := []*stack.Process{d.run("--pubsub-batch", "50"), d.run("--pubsub-batch", "50", "--drain", "--pubsub-idle", "300ms")}
-			must(t, workers[1].Wait())
+			testkit.Must(t, workers[1].Wait())
 			testkit.Eventually(t, "every acknowledgement", func() bool { return server.Unacknowledged() == 0 })
 			workers[0].Kill()
-			must(t, tutorial.Verify(t.Context(), d.database, 0, feedSize))
+			testkit.Must(t, tutorial.Verify(t.Context(), d.database, 0, feedSize))
 			if deliveries := server.Deliveries(); deliveries < feedSize*6/5 || deliveries <= published {
 				t.Errorf("only %d deliveries of %d messages", deliveries, published)
 			}
@@ -174,8 +174,8 @@ func TestPushStoresEachMessageOnceDespiteDuplicatesAndKills(t *testing.T) {
 		status, _ := post("http://"+address, strings.NewReader(pushBody("0", string(tutorial.Record(0)))))
 		return status == http.StatusNoContent
 	})
-	must(t, process.Stop(syscall.SIGTERM))
-	must(t, tutorial.Verify(t.Context(), d.database, 0, feedSize))
+	testkit.Must(t, process.Stop(syscall.SIGTERM))
+	testkit.Must(t, tutorial.Verify(t.Context(), d.database, 0, feedSize))
 }
 
 func TestAWindowToleratesTheDeclaredDisorder(t *testing.T) {
@@ -197,7 +197,7 @@ func TestAWindowToleratesTheDeclaredDisorder(t *testing.T) {
 	}
 	var counted string
 	var late int
-	must(t, d.conn.QueryRow(t.Context(), "SELECT string_agg(page, ' ' ORDER BY page), (SELECT count(*) FROM sluice.late_records) FROM views").Scan(&counted, &late))
+	testkit.Must(t, d.conn.QueryRow(t.Context(), "SELECT string_agg(page, ' ' ORDER BY page), (SELECT count(*) FROM sluice.late_records) FROM views").Scan(&counted, &late))
 	if counted != "20 55" || late != 1 {
 		t.Errorf("counted %q, with %d late; want 20 and 55, with 1 late", counted, late)
 	}

@@ -99,26 +99,19 @@ func start(t *testing.T, settings pubsub.Settings, options pubsub.Options) runni
 	return r
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // serve starts a server with the topic "events" and its subscription "scores".
 func serve(t testing.TB) (*pubsubfake.Server, pubsub.Settings) {
 	t.Helper()
 	server, err := pubsubfake.Start("")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(server.Close)
-	must(t, server.Create("events", "scores"))
+	testkit.Must(t, server.Create("events", "scores"))
 	return server, pubsub.Settings{Connection: pubsub.Connection{Emulator: server.Addr()}}
 }
 
 func publishNumbers(t *testing.T, server *pubsubfake.Server, count int) {
 	t.Helper()
-	must(t, server.Feed(t.Context(), pubsubfake.Feed{Topic: "events", Count: count, Message: func(i int) pubsubfake.Message {
+	testkit.Must(t, server.Feed(t.Context(), pubsubfake.Feed{Topic: "events", Count: count, Message: func(i int) pubsubfake.Message {
 		return pubsubfake.Message{Data: []byte(strconv.Itoa(i))}
 	}}))
 }
@@ -197,7 +190,7 @@ func TestStoppingLetsTheBatchInHandCommit(t *testing.T) {
 	<-g.reached
 	run.stop()
 	close(g.open)
-	must(t, run.wait())
+	testkit.Must(t, run.wait())
 	if handled, left := len(l.records()), server.Unacknowledged(); handled != 1 || left != 0 {
 		t.Errorf("%d handled and %d unacknowledged", handled, left)
 	}
@@ -206,11 +199,11 @@ func TestStoppingLetsTheBatchInHandCommit(t *testing.T) {
 func TestRecordsOfSeveralSubscriptions(t *testing.T) {
 	t.Parallel()
 	server, settings := serve(t)
-	must(t, server.Create("labels", "truth"))
+	testkit.Must(t, server.Create("labels", "truth"))
 	ids, err := server.Publish("events", pubsubfake.Message{Data: []byte("a"), OrderingKey: "k", Attributes: map[string]string{"n": "1"}})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = server.Publish("labels", pubsubfake.Message{Data: []byte("b"), Attributes: map[string]string{"n": "1"}})
-	must(t, err)
+	testkit.Must(t, err)
 	both := sources("scores", "projects/local/subscriptions/truth")
 	both[1].DedupAttribute = "n"
 	l := new(ledger)
@@ -252,9 +245,9 @@ func servePlain(t *testing.T, subscription *pubsubpb.Subscription, react reactor
 	t.Cleanup(func() { _ = server.Close() })
 	subscription.Name, subscription.Topic, subscription.AckDeadlineSeconds = "projects/p/subscriptions/scores", "projects/p/topics/events", 10
 	_, err := server.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: subscription.Topic})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = server.GServer.CreateSubscription(t.Context(), subscription)
-	must(t, err)
+	testkit.Must(t, err)
 	return server, pubsub.Settings{Connection: pubsub.Connection{Emulator: server.Addr, Project: "p"}}
 }
 
@@ -288,7 +281,7 @@ func TestDrainDoesNotTakeAnOutageForSilence(t *testing.T) {
 	})
 	settings.Idle = 10 * time.Millisecond
 	l := new(ledger)
-	must(t, start(t, settings, pubsub.Options{Handle: l.handle, Drain: true}).wait())
+	testkit.Must(t, start(t, settings, pubsub.Options{Handle: l.handle, Drain: true}).wait())
 	if got := calls.Load(); got < 4 || got > 10 || len(l.batches()) != 0 {
 		t.Errorf("drained after %d checks and %d events; want the retry, a second silence, and no event", got, len(l.batches()))
 	}
@@ -330,7 +323,7 @@ func BenchmarkPull(b *testing.B) {
 	go server.Feed(ctx, pubsubfake.Feed{Topic: "events", Count: b.N, Backlog: 25_000, Message: func(int) pubsubfake.Message { return message }}) //nolint:errcheck // the topic exists
 	handled, batches := 0, 0
 	b.ReportAllocs()
-	must(b, pubsub.Run(ctx, settings, pubsub.Options{Sources: sources("scores"), Handle: func(_ context.Context, event data.Event) (data.Result, error) {
+	testkit.Must(b, pubsub.Run(ctx, settings, pubsub.Options{Sources: sources("scores"), Handle: func(_ context.Context, event data.Event) (data.Result, error) {
 		batches++
 		if handled += len(event.Records); handled >= b.N {
 			stop()

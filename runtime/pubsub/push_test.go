@@ -94,8 +94,8 @@ func TestPushAnswersAfterTheCommitAndSharesTransactions(t *testing.T) {
 	}
 	sent.Wait()
 	health, err := http.Get(url + "/healthz")
-	must(t, err)
-	must(t, health.Body.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, health.Body.Close())
 	if health.StatusCode != http.StatusOK {
 		t.Errorf("health while busy: %s", health.Status)
 	}
@@ -150,7 +150,7 @@ func TestStoppingAnswersTheRequestInHand(t *testing.T) {
 	if got := <-status; got != http.StatusNoContent {
 		t.Errorf("got %d", got)
 	}
-	must(t, run.wait())
+	testkit.Must(t, run.wait())
 }
 
 func TestPushRefusals(t *testing.T) {
@@ -202,7 +202,7 @@ func TestPushBeyondLoopbackNeedsTokens(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", c.settings, err, c.want)
 		}
 	}
-	must(t, pubsub.Check(t.Context(), pubsub.Settings{Push: ":8080", Audience: audience, ServiceAccount: account}, sources("scores")))
+	testkit.Must(t, pubsub.Check(t.Context(), pubsub.Settings{Push: ":8080", Audience: audience, ServiceAccount: account}, sources("scores")))
 }
 
 const (
@@ -218,22 +218,22 @@ func sign(t *testing.T, key *rsa.PrivateKey, header, changes claims) string {
 	maps.Copy(payload, changes)
 	encode := func(part claims) string {
 		text, err := json.Marshal(part)
-		must(t, err)
+		testkit.Must(t, err)
 		return base64.RawURLEncoding.EncodeToString(text)
 	}
 	signed := encode(header) + "." + encode(payload)
 	digest := sha256.Sum256([]byte(signed))
 	signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
-	must(t, err)
+	testkit.Must(t, err)
 	return "Bearer " + signed + "." + base64.RawURLEncoding.EncodeToString(signature)
 }
 
 func TestPushVerifiesTokens(t *testing.T) {
 	t.Parallel()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	testkit.Must(t, err)
 	otherKey, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	testkit.Must(t, err)
 	var fetches atomic.Int32
 	keys := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if fetches.Add(1) == 1 {
@@ -281,7 +281,7 @@ func TestPushVerifiesTokens(t *testing.T) {
 		t.Errorf("a good token: %d, after %d fetches of the keys", status, fetches.Load())
 	}
 	run.stop()
-	must(t, run.wait())
+	testkit.Must(t, run.wait())
 	if said := log.String(); !strings.Contains(said, "other@project.example") || strings.Contains(said, "eyJ") {
 		t.Errorf("the log should say why, and hold no token:\n%s", said)
 	}

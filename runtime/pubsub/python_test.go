@@ -45,8 +45,8 @@ func TestGooglesPythonClientOnEitherEnd(t *testing.T) {
 	peer("publish", "projects/local/topics/events")
 	d.awaitRows(process, count)
 	testkit.Eventually(t, "every acknowledgement", func() bool { return server.Unacknowledged() == 0 })
-	must(t, process.Stop(syscall.SIGTERM))
-	must(t, tutorial.Verify(t.Context(), d.database, 0, count))
+	testkit.Must(t, process.Stop(syscall.SIGTERM))
+	testkit.Must(t, tutorial.Verify(t.Context(), d.database, 0, count))
 
 	output(d.command("produce", "-t", "back", "--create", "-s", "python"))
 	got := peer("subscribe", "projects/local/subscriptions/python", "1000")
