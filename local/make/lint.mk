@@ -8,7 +8,7 @@ lint: lint-go lint-python ## Run golangci-lint (with go vet), ruff and mypy
 
 lint-go:
 	@test -x '$(GOLANGCI)' || GOBIN="$$(dirname '$(GOLANGCI)')" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
-	'$(GOLANGCI)' run ./...
+	GOFLAGS="$$(go env GOFLAGS) -trimpath" '$(GOLANGCI)' run ./... # shares the compiler's cache with the other targets
 
 lint-python:
 	@python="$$($(FETCH) python local/make/lint-requirements.txt)" || exit; status=0; \
