@@ -97,7 +97,7 @@ func (h *Handler) warn(result function.Result) {
 		if gap.To-gap.From > store.MarkerGap {
 			h.app.Log.Warn("offsets were passed over: unless the topic is compacted or they were aborted, "+
 				"disable the trigger, run `sluice offsets --lambda` and enable it again",
-				"partition", gap.Partition.String(), "from", gap.From, "to", gap.To-1)
+				"partition", gap.String(), "from", gap.From, "to", gap.To-1)
 		}
 	}
 	for _, partition := range result.Restarted {
