@@ -18,17 +18,23 @@ func (m *Metrics) Report(ctx context.Context, log *slog.Logger, interval time.Du
 		case <-ctx.Done():
 		}
 		now := m.Snapshot()
-		logChange(log, before, now, time.Since(since))
+		logChange(log, before, now, time.Since(since), ctx.Err() != nil)
 		before, since = now, time.Now()
 	}
 }
 
-func logChange(log *slog.Logger, before, now Snapshot, elapsed time.Duration) {
+func logChange(log *slog.Logger, before, now Snapshot, elapsed time.Duration, last bool) {
 	stored, dead := now.Stored-before.Stored, now.DeadLetters-before.DeadLetters
 	duplicates, skipped := now.Duplicates-before.Duplicates, now.Skipped-before.Skipped
 	if all := stored + dead + duplicates + skipped; all > 0 {
-		log.Info("progress", "stored", stored, "dead_letters", dead, "duplicates", duplicates, "skipped", skipped,
-			"per_second", int64(float64(all)/elapsed.Seconds()), "lag", now.TotalLag())
+		line := []any{
+			"stored", stored, "dead_letters", dead, "duplicates", duplicates, "skipped", skipped,
+			"per_second", int64(float64(all) / elapsed.Seconds()),
+		}
+		if !last { // lag is sampled, so after a short drain it would still show the whole backlog
+			line = append(line, "lag", now.TotalLag())
+		}
+		log.Info("progress", line...)
 	}
 	const remedy = "see `sluice dead-letters list`; after a fix, `sluice dead-letters replay` stores them"
 	switch {
