@@ -39,6 +39,9 @@ func (c *checkCmd) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	defer app.Close()
+	if len(app.Pipeline.Tables) == 0 {
+		return worker.ErrNoTable
+	}
 	fmt.Fprintf(term.Out, "ok    %s: pipeline %s writes %s\n", c.Config.Pipeline, app.Name, strings.Join(app.Pipeline.Tables, ", "))
 	failed := 0
 	for _, p := range c.probes(app) {

@@ -131,6 +131,8 @@ func TestCheckReachesEverythingAndWritesNothing(t *testing.T) {
 	o.edit(strings.NewReplacer("amount INT", "total INT", "SELECT amount", "SELECT nosuch(total)").Replace(ordersPipeline))
 	o.expect("check", 1, `FAIL +database: .*orders.sql:4:\d+.*nosuch`, "FAIL +source orders: 3 of its first 3", "2 of the checks failed")
 	o.expect("check --offline", 0)
+	o.edit("")
+	o.expect("check --offline", 1, "writes no table")
 }
 
 func TestBadDatabaseURLKeepsItsPassword(t *testing.T) {

@@ -30,13 +30,16 @@ type Options struct {
 	Metrics *metrics.Metrics // may be nil
 }
 
+// ErrNoTable is the error of a pipeline that would read records and keep nothing.
+var ErrNoTable = data.Permanentf("the pipeline writes no table: add a statement such as INSERT INTO … SELECT … FROM a stream")
+
 const reportInterval = 10 * time.Second
 
 // Run waits for the database, sets it up and consumes. When ctx ends it finishes
 // the batches under way and returns nil.
 func Run(ctx context.Context, app *config.App, settings Settings, options Options) error {
 	if len(app.Pipeline.Tables) == 0 {
-		return data.Permanentf("the pipeline writes no table: add a statement such as INSERT INTO … SELECT … FROM a stream")
+		return ErrNoTable
 	}
 	if err := retry.Do(ctx, app.Log, "set up the database", func() error { return app.SetUp(ctx) }); err != nil {
 		if ctx.Err() != nil {
