@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-ml/sluice/function/decode"
 	"github.com/sluice-ml/sluice/function/pipeline"
 	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 const numbered = `CREATE STREAM a (ts TIMESTAMP, k VARCHAR, v INT) WITH (KAFKA_TOPIC = 'a', TIMESTAMP = 'ts', PARTITIONS = 1);
@@ -50,31 +51,31 @@ func (r *rig) sequence(count, keys int) data.Event {
 func (r *rig) rowsRead(text string, event data.Event) int {
 	ctx, plan := r.t.Context(), r.fn.Plan()
 	p, err := pipeline.Parse("p.sql", []byte(text), nil)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	batch := data.NewBatch(event, time.Now())
 	for _, source := range p.Sources {
 		decoder, err := decode.New(source, nil)
-		must(r.t, err)
+		testkit.Must(r.t, err)
 		batch.Frames[source.Name], err = decoder.Decode(ctx, batch)
-		must(r.t, err)
+		testkit.Must(r.t, err)
 	}
-	must(r.t, plan.Predict(ctx, batch))
+	testkit.Must(r.t, plan.Predict(ctx, batch))
 
 	begun, err := r.pool.Begin(ctx)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	defer begun.Rollback(ctx)
 	tx := &store.Tx{Conn: begun.Conn(), Pipeline: "test"}
 	program, err := plan.Bind(ctx, tx)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	read := func() (n int) {
-		must(r.t, tx.QueryRow(ctx, `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int FROM pg_class
+		testkit.Must(r.t, tx.QueryRow(ctx, `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int FROM pg_class
 			WHERE relnamespace IN ('public'::regnamespace, 'sluice'::regnamespace)`).Scan(&n))
 		return n
 	}
 	before, part, last := read(), batch.Part(0, len(batch.Records)), batch.Part(0, 0)
-	must(r.t, program.Apply(ctx, tx, part))
+	testkit.Must(r.t, program.Apply(ctx, tx, part))
 	last.Carry = part.Carry
-	must(r.t, program.Finish(ctx, tx, last))
+	testkit.Must(r.t, program.Finish(ctx, tx, last))
 	return read() - before
 }
 
@@ -93,7 +94,7 @@ func TestABatchReadsNoMoreForALongHistory(t *testing.T) {
 			}
 		}
 		r.wipe()
-		must(t, r.load(text))
+		testkit.Must(t, r.load(text))
 		r.handle(r.sequence(keys, keys))
 		check("never")
 		analyse()

@@ -67,20 +67,13 @@ type rig struct {
 func newRig(t testing.TB, text string) *rig {
 	t.Helper()
 	pool, err := config.NewPool(t.Context(), testkit.Database(t))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	r := &rig{t: t, pool: pool, model: &threshold{}, offsets: map[data.Partition]int64{}}
 	if text != "" {
-		must(t, r.load(text))
+		testkit.Must(t, r.load(text))
 	}
 	return r
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // load starts a pipeline file, as a new process would.
@@ -114,7 +107,7 @@ func (r *rig) wipe() {
 
 func (r *rig) reset() {
 	r.t.Helper()
-	must(r.t, r.store.Reset(r.t.Context(), r.fn.Plan().Reset))
+	testkit.Must(r.t, r.store.Reset(r.t.Context(), r.fn.Plan().Reset))
 	clear(r.offsets)
 }
 
@@ -131,7 +124,7 @@ func (r *rig) records(topic string, partition int32, values ...string) (records 
 func (r *rig) handle(event data.Event) data.Result {
 	r.t.Helper()
 	result, err := r.fn.Handle(r.t.Context(), event)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return result
 }
 
@@ -149,7 +142,7 @@ func (r *rig) flush() {
 func (r *rig) exec(sql string, args ...any) {
 	r.t.Helper()
 	_, err := r.pool.Exec(r.t.Context(), sql, args...)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 }
 
 // query returns rows as PostgreSQL prints them: a|b; c|d.
@@ -166,7 +159,7 @@ func (r *rig) query(sql string) string {
 		}
 		return strings.Join(fields, "|"), nil
 	})
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return strings.Join(lines, "; ")
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/plan"
 	"github.com/sluice-ml/sluice/function/store"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 const scoredSource = `CREATE STREAM s (id INT, x DOUBLE) WITH (KAFKA_TOPIC = 's');
@@ -19,10 +20,10 @@ CREATE MODEL m (x DOUBLE) RETURNS INT WITH (URI = 'm.onnx');
 func (r *rig) explain() (notes []plan.Note) {
 	r.t.Helper()
 	conn, err := r.pool.Acquire(r.t.Context())
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	defer conn.Release()
 	notes, err = r.fn.Plan().Explain(r.t.Context(), &store.Tx{Conn: conn.Conn(), Pipeline: "test"})
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	return notes
 }
 
@@ -46,12 +47,12 @@ func TestMainJobIsOneModelCallAndOneCopy(t *testing.T) {
 
 func TestPreviewNeedsNoDatabaseForBareColumns(t *testing.T) {
 	r := &rig{t: t, model: &threshold{}, offsets: map[data.Partition]int64{}}
-	must(t, r.load(scoredSource+"CREATE STREAM d AS SELECT id, id AS x, x AS y FROM s; INSERT INTO out (a, b) SELECT id, PREDICT(m, x => y) FROM d"))
+	testkit.Must(t, r.load(scoredSource+"CREATE STREAM d AS SELECT id, id AS x, x AS y FROM s; INSERT INTO out (a, b) SELECT id, PREDICT(m, x => y) FROM d"))
 	result := r.send("s", `{"id":1,"x":30}`, `{"id":2}`)
 	if got := traced(result, "out"); got != `{"a":1,"b":1}` || len(result.DeadLetters) != 1 {
 		t.Errorf("got %s and %d dead letters", got, len(result.DeadLetters))
 	}
-	must(t, r.load(scoredSource+"INSERT INTO out (a) SELECT id + 1 FROM s"))
+	testkit.Must(t, r.load(scoredSource+"INSERT INTO out (a) SELECT id + 1 FROM s"))
 	_, err := r.fn.Handle(t.Context(), data.Event{})
 	expectError(t, err, "p.sql:3:1", "--database")
 }
@@ -159,7 +160,7 @@ func TestRecordTextNeverBecomesSQL(t *testing.T) {
 	}
 	r.send("s", values...)
 	var intact int
-	must(t, r.pool.QueryRow(t.Context(), `SELECT count(*) FROM out JOIN counts c USING (t, element) JOIN kept USING (t)
+	testkit.Must(t, r.pool.QueryRow(t.Context(), `SELECT count(*) FROM out JOIN counts c USING (t, element) JOIN kept USING (t)
 		WHERE t = ANY ($1) AND element = t AND field = t`, texts).Scan(&intact))
 	if intact != len(texts) {
 		t.Errorf("%d of %d texts are intact", intact, len(texts))
@@ -190,7 +191,7 @@ func TestUpsertsEqualOneRowAtATime(t *testing.T) {
 		default:
 			ddl += "ALTER TABLE %[1]s ADD UNIQUE (k);"
 		}
-		must(t, r.load("CREATE STREAM s (k VARCHAR, v INT) WITH (KAFKA_TOPIC = 's');"+fmt.Sprintf(ddl, "out")+fmt.Sprintf(ddl, "want")+
+		testkit.Must(t, r.load("CREATE STREAM s (k VARCHAR, v INT) WITH (KAFKA_TOPIC = 's');"+fmt.Sprintf(ddl, "out")+fmt.Sprintf(ddl, "want")+
 			"INSERT INTO out AS t (k, v, first) SELECT k, v, v FROM s ON CONFLICT "+conflict))
 		var values []string
 		for i, k := range []any{"a", "b", "a", nil, "A", "a", nil, "b", "a", "c", "a", "b"} {
@@ -243,7 +244,7 @@ func TestMistakesNameTheirPlaceAndRemedy(t *testing.T) {
 	} {
 		expectError(t, r.load(scoredSource+tables+c[0]), c[1:]...)
 	}
-	must(t, r.load(scoredSource+tables+"INSERT INTO out SELECT PREDICT_PROBA(m, 'spam') FROM s"))
+	testkit.Must(t, r.load(scoredSource+tables+"INSERT INTO out SELECT PREDICT_PROBA(m, 'spam') FROM s"))
 	_, err := r.fn.Handle(t.Context(), data.Event{Records: r.records("s", 0, `{"x":1}`)})
 	expectError(t, err, "no class spam", "0, 1")
 }

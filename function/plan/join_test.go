@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 func TestKeyedTablesAreJoinedAsTheyWereBeforeTheBatch(t *testing.T) {
@@ -62,10 +63,10 @@ func TestIdlenessEndsALeftJoinsWaitButKeepsItsState(t *testing.T) {
 	r.expect("TABLE out", "a|null; a|7")
 
 	expectError(t, r.load(events+labels+fmt.Sprintf(join, "l.v", "20 MINUTES")), "sluice reset")
-	must(t, r.load(events+labels+fmt.Sprintf(join, "1 / coalesce(l.v, 0)", "10 MINUTES")))
+	testkit.Must(t, r.load(events+labels+fmt.Sprintf(join, "1 / coalesce(l.v, 0)", "10 MINUTES")))
 	_, err := r.fn.Handle(t.Context(), data.Event{Flush: true})
 	expectError(t, err, "no partner", "division by zero")
-	must(t, r.load(events+labels+fmt.Sprintf(join, "coalesce(l.v, 0)", "10 MINUTES")))
+	testkit.Must(t, r.load(events+labels+fmt.Sprintf(join, "coalesce(l.v, 0)", "10 MINUTES")))
 	r.flush()
 	r.expect("TABLE out", "a|null; a|7; b|0")
 }

@@ -29,17 +29,17 @@ func TestMutatedFilesBindOrAreRefused(t *testing.T) {
 		CREATE TABLE u (k text PRIMARY KEY, n int);
 		INSERT INTO u SELECT s.k, n FROM s, unnest(doc->a) WITH ORDINALITY AS e (n) ON CONFLICT (k) DO UPDATE SET n = excluded.n`}
 	files, err := fs.Glob(examples.Files, "*/pipeline.sql")
-	must(t, err)
+	testkit.Must(t, err)
 	for _, file := range files {
 		text, err := examples.Files.ReadFile(file)
-		must(t, err)
+		testkit.Must(t, err)
 		texts = append(texts, string(text))
 	}
 	r, random := newRig(t, events+tens), rand.New(rand.NewPCG(1, 2))
 	bound := 0
 	for range mutants {
 		tokens, err := pipeline.Lex("", []byte(texts[max(0, random.IntN(len(texts)+2)-2)]))
-		must(t, err)
+		testkit.Must(t, err)
 		i, other := random.IntN(len(tokens)), tokens[random.IntN(len(tokens))]
 		other.Spaced = true
 		text := pipeline.Expr(slices.Replace(tokens, i, min(len(tokens), i+random.IntN(4)), []pipeline.Token{other}[:random.IntN(2)]...)).String()
@@ -85,7 +85,7 @@ func TestTheDocsStatementsBind(t *testing.T) {
 			CREATE STREAM labels (payment_id BIGINT, fraud BOOLEAN) WITH (KAFKA_TOPIC = 'f');`,
 	} {
 		text, err := os.ReadFile(filepath.Join(testkit.Root(t), "docs", page))
-		must(t, err)
+		testkit.Must(t, err)
 		found := blocks.FindAllStringSubmatch(string(text), -1)
 		for _, block := range found {
 			context += block[1]

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 const (
@@ -60,7 +61,7 @@ func deliver(r *rig, seed uint64, topics ...string) {
 			return nil
 		})
 	}
-	must(r.t, workers.Wait())
+	testkit.Must(r.t, workers.Wait())
 	r.handle(data.Event{Partitions: counts, Flush: true})
 }
 

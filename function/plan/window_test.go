@@ -23,8 +23,8 @@ func TestWindowsMatchSparkAtEveryBatchSize(t *testing.T) {
 		}
 	}
 	file, err := os.ReadFile("testdata/windows.json")
-	must(t, err)
-	must(t, json.Unmarshal(file, &cases))
+	testkit.Must(t, err)
+	testkit.Must(t, json.Unmarshal(file, &cases))
 	text, wants := events, map[string]string{}
 	for i, q := range cases.Queries {
 		var rows []string
@@ -174,7 +174,7 @@ func TestAReplayCountsWhileItsWindowIsOpen(t *testing.T) {
 	records := r.records("events", 0, at("11:01", "a", 1), at("11:02", "a", 20), at("11:45", "a", 2))
 	r.handle(data.Event{Records: records})
 	r.exec("ALTER TABLE strict DROP CONSTRAINT strict_v_check")
-	must(t, r.pool.QueryRow(t.Context(), "SELECT id FROM sluice.dead_letters").Scan(&records[1].Replay))
+	testkit.Must(t, r.pool.QueryRow(t.Context(), "SELECT id FROM sluice.dead_letters").Scan(&records[1].Replay))
 	r.handle(data.Event{Records: records[1:2], Flush: true})
 	r.expect(readTens, "11:00|21; 11:40|2")
 }
@@ -232,9 +232,9 @@ func TestAChangedQueryIsRefusedUntilReset(t *testing.T) {
 		return events + "CREATE STREAM d AS SELECT * FROM events WHERE " + filter + "; CREATE TABLE t AS SELECT " + query
 	}
 	r := newRig(t, file("v > 5", "max(v) FROM d"))
-	must(t, r.load(file("v > 0", "sum(v) FROM d"))) // there is no state yet
+	testkit.Must(t, r.load(file("v > 0", "sum(v) FROM d"))) // there is no state yet
 	r.send("events", at("11:00", "a", 1))
-	must(t, r.load(file("V>0 -- the same\n", "SUM( v ) FROM d; CREATE TABLE other AS SELECT count(*) FROM events")))
+	testkit.Must(t, r.load(file("V>0 -- the same\n", "SUM( v ) FROM d; CREATE TABLE other AS SELECT count(*) FROM events")))
 	expectError(t, r.load(file("v > 1", "sum(v) FROM d")), "sluice reset")
 	expectError(t, r.load(file("v > 0", "k, sum(v) FROM d GROUP BY k")), "p.sql:2:", "sluice reset")
 	r.reset()

@@ -20,12 +20,6 @@ const (
 	forever = math.MaxInt64
 )
 
-// PostgreSQL counts from 2000-01-01.
-const (
-	epochDays   = 10957
-	epochMicros = epochDays * 24 * 60 * 60 * 1e6
-)
-
 // SQLType names the PostgreSQL type that holds a declared type.
 func SQLType(t data.Type) string {
 	if t.Kind == data.Array {
@@ -95,9 +89,9 @@ func appendValue(c *data.Column, value []byte) error {
 	case kind == data.Double:
 		c.AppendFloat(math.Float64frombits(binary.BigEndian.Uint64(value)))
 	case kind == data.Date:
-		c.AppendInt(int64(int32(binary.BigEndian.Uint32(value))) + epochDays)
+		c.AppendInt(int64(int32(binary.BigEndian.Uint32(value))) + store.EpochDays)
 	case kind == data.Timestamp:
-		c.AppendInt(shift(int64(binary.BigEndian.Uint64(value)), epochMicros))
+		c.AppendInt(shift(int64(binary.BigEndian.Uint64(value)), store.EpochMicros))
 	default:
 		n := int64(int8(value[0]))
 		for _, b := range value[1:] {
@@ -136,7 +130,7 @@ func shift(t, by int64) int64 {
 }
 
 func timeParameter(t int64) []byte {
-	return binary.BigEndian.AppendUint64(nil, uint64(shift(t, -epochMicros)))
+	return binary.BigEndian.AppendUint64(nil, uint64(shift(t, -store.EpochMicros)))
 }
 
 // arrayParameter sends a column as one array. An array cannot hold arrays of

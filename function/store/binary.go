@@ -12,8 +12,8 @@ import (
 
 // PostgreSQL counts from 2000-01-01.
 const (
-	epochDays   = 10957
-	epochMicros = epochDays * 24 * 60 * 60 * 1e6
+	EpochDays   = 10957
+	EpochMicros = EpochDays * 24 * 60 * 60 * 1e6
 )
 
 // An encoder appends a non-null value in PostgreSQL's binary form, with its length.
@@ -106,15 +106,6 @@ func (e encoder) appendArray(buf []byte, c *data.Column, start, end int, elemOID
 		buf, err = e.append(buf, c, row)
 	}
 	return buf, err
-}
-
-// AppendBinary appends a row's value as the type oid, with its length.
-func AppendBinary(buf []byte, c *data.Column, row int, oid uint32) ([]byte, error) {
-	encode := encoderFor(c.Type, oid)
-	if encode == nil {
-		return buf, fmt.Errorf("column %s: %s has no binary form as type %d", c.Name, c.Type, oid)
-	}
-	return encode.append(buf, c, row)
 }
 
 // BinaryArray returns a column of scalars as one array parameter in binary form.
@@ -210,7 +201,7 @@ func appendJSONB(buf []byte, c *data.Column, row int) ([]byte, error) {
 }
 
 func appendDate(buf []byte, c *data.Column, row int) ([]byte, error) {
-	days := c.Ints[row] - epochDays
+	days := c.Ints[row] - EpochDays
 	if days != int64(int32(days)) {
 		return outOfRange(buf, c, row, "date")
 	}
@@ -220,7 +211,7 @@ func appendDate(buf []byte, c *data.Column, row int) ([]byte, error) {
 func appendTimestamp(buf []byte, c *data.Column, row int) ([]byte, error) {
 	micros := c.Ints[row]
 	if micros != math.MaxInt64 && micros != math.MinInt64 { // the infinities have no epoch
-		micros -= epochMicros
+		micros -= EpochMicros
 	}
 	return appendLong(buf, uint64(micros)), nil
 }

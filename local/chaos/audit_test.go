@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 // tally is what an audit found. The right answers are worked out here, from the ids alone.
@@ -151,13 +152,13 @@ func (l *lane) auditWindows(t *tally, table string, through int) {
 
 func (l *lane) auditLogs(t *tally) {
 	database, err := url.Parse(l.postgres.URL("postgres"))
-	must(l.t, err)
+	testkit.Must(l.t, err)
 	password, _ := database.User.Password()
 	files, err := filepath.Glob(filepath.Join(l.dir, l.name+"-*.log"))
-	must(l.t, err)
+	testkit.Must(l.t, err)
 	for _, file := range files {
 		log, err := os.ReadFile(file)
-		must(l.t, err)
+		testkit.Must(l.t, err)
 		for _, never := range []string{password, "panic:", "fatal error:", "SIGSEGV", "SIGABRT"} {
 			if bytes.Contains(log, []byte(never)) {
 				t.find(&t.wrong, "%s has %q", file, never)

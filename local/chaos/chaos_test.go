@@ -116,16 +116,16 @@ func newWorld(t *testing.T) *world {
 	w := &world{t: t, postgres: testkit.Postgres(t, stack.PostgresOptions{Fsync: true})}
 	var err error
 	w.dir, err = os.MkdirTemp("", "sluice-chaos-")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() || *keep {
 			fmt.Println("The workers' logs are in", w.dir)
 		} else {
-			must(t, os.RemoveAll(w.dir))
+			testkit.Must(t, os.RemoveAll(w.dir))
 		}
 	})
 	w.db, err = pgxpool.New(t.Context(), w.postgres.URL("postgres"))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(w.db.Close)
 	w.proxy = startProxy(t, w.postgres.Addr())
 	w.exec(`

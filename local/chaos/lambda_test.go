@@ -35,7 +35,7 @@ func (w *world) newLambdaLane(bootstrap string, share int) *lambdaLane {
 			Dir: w.dir, Command: []string{bootstrap}, Env: append(w.environment(l.name, "scores.sql"), "PGAPPNAME="+name),
 			Timeout: 10 * time.Second, Output: openLog(w, name),
 		})
-		must(w.t, err)
+		testkit.Must(w.t, err)
 		w.t.Cleanup(l.environments[i].Close)
 	}
 	return l

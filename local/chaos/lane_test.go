@@ -49,9 +49,9 @@ func value(id int) []byte {
 // environment writes a lane's pipeline file, and returns the settings that run it.
 func (w *world) environment(name, template string) []string {
 	text, err := os.ReadFile(filepath.Join("testdata", template))
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	file := filepath.Join(w.dir, name+".sql")
-	must(w.t, os.WriteFile(file, []byte(strings.ReplaceAll(string(text), "@", name)), 0o600))
+	testkit.Must(w.t, os.WriteFile(file, []byte(strings.ReplaceAll(string(text), "@", name)), 0o600))
 	return append(baseEnvironment(w.t), "SLUICE_PIPELINE="+file,
 		"DATABASE_URL="+strings.Replace(w.postgres.URL("postgres"), w.postgres.Addr(), w.proxy.addr(), 1),
 		"IRIS="+filepath.Join(testkit.Root(w.t), "local/examples/iris/iris.onnx"),
@@ -68,7 +68,7 @@ func (w *world) newLane(name, template string, share int, binary string, workers
 	var err error
 	l.producer, err = kgo.NewClient(kgo.SeedBrokers(w.kafka.Addr()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(200*time.Millisecond))
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	w.t.Cleanup(l.producer.Close)
 
 	env := append(w.environment(name, template), "SLUICE_BROKERS="+w.kafka.Addr(), "SLUICE_KAFKA_PROPERTIES="+properties, "MODEL_SERVER="+w.model.URL)
@@ -83,7 +83,7 @@ func (w *world) newLane(name, template string, share int, binary string, workers
 
 func openLog(w *world, name string) *os.File {
 	log, err := os.Create(filepath.Join(w.dir, name+".log"))
-	must(w.t, err)
+	testkit.Must(w.t, err)
 	w.t.Cleanup(func() { _ = log.Close() })
 	return log
 }
@@ -203,11 +203,11 @@ func build(t *testing.T, command string, broken bool) string {
 		const head = "func (b *Batch) MarkDuplicate(record int) {"
 		file, changed, overlay := filepath.Join(root, "function/data/batch.go"), filepath.Join(dir, "batch.go"), filepath.Join(dir, "overlay.json")
 		source, err := os.ReadFile(file)
-		must(t, err)
-		must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), head, head+" return;", 1)), 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), head, head+" return;", 1)), 0o600))
 		replace, err := json.Marshal(map[string]any{"Replace": map[string]string{file: changed}})
-		must(t, err)
-		must(t, os.WriteFile(overlay, replace, 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(overlay, replace, 0o600))
 		args = append(args, "-overlay", overlay)
 	}
 	cmd := exec.CommandContext(t.Context(), "go", append(args, "./"+command)...)

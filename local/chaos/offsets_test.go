@@ -38,7 +38,7 @@ func TestOffsetsPutsLambdaBackWhereARestoredDatabaseIs(t *testing.T) {
 	s.sluice("offsets")
 	expectOffset(loop, 60)
 
-	must(t, broker.DeleteTopic(tutorial.Topic))
+	testkit.Must(t, broker.DeleteTopic(tutorial.Topic))
 	s.produce(100, 300)
 	s.sluice("offsets", "--lambda")
 	expectOffset(trigger, 0)

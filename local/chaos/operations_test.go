@@ -107,7 +107,7 @@ func TestAnUpstreamRenameIsLoudAndCanBeReplayed(t *testing.T) {
 	s := runningSite(t)
 	addr := testkit.FreeAddr(t)
 	_, output := s.start(s.command("run", "--listen", addr))
-	must(t, tutorial.ProduceValues(t.Context(), s.brokers, tutorial.Topic, 100, 1100, func(i int) []byte {
+	testkit.Must(t, tutorial.ProduceValues(t.Context(), s.brokers, tutorial.Topic, 100, 1100, func(i int) []byte {
 		return bytes.ReplaceAll(tutorial.Record(i), []byte("petal_width"), []byte("petal_breadth"))
 	}))
 	s.awaitCount("sluice.dead_letters", 1000)
@@ -118,10 +118,10 @@ func TestAnUpstreamRenameIsLoudAndCanBeReplayed(t *testing.T) {
 	}
 	testkit.Eventually(t, "1,000 dead letters in the metrics", func() bool {
 		response, err := http.Get("http://" + addr + "/metrics")
-		must(t, err)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		must(t, err)
+		testkit.Must(t, err)
 		return regexp.MustCompile(`(?m)^sluice_dead_letters_total\S* 1000$`).Match(body)
 	})
 	expect(t, strings.ReplaceAll(s.sluice("status"), ",", ""), "1000", "petal_width")

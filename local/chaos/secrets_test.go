@@ -20,7 +20,7 @@ func TestSecretsReachNoOutputAndNoDeadLetter(t *testing.T) {
 	t.Parallel()
 	const kafkaPassword, modelToken, wrongPassword = "kafka-s3cret", "model-s3cret", "wrong-s3cret"
 	s := newSite(t, testkit.Broker(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "reader", kafkaPassword)))
-	must(t, tutorial.ProduceValues(t.Context(), s.brokers, tutorial.Topic, 0, 5, tutorial.Record,
+	testkit.Must(t, tutorial.ProduceValues(t.Context(), s.brokers, tutorial.Topic, 0, 5, tutorial.Record,
 		kgo.SASL(plain.Auth{User: "reader", Pass: kafkaPassword}.AsMechanism())))
 
 	// The server refuses the first flower, and quotes the request as it does so.
@@ -48,7 +48,7 @@ func TestSecretsReachNoOutputAndNoDeadLetter(t *testing.T) {
 	s.expectCount("sluice.dead_letters d WHERE reason LIKE '%422%' AND d::text NOT LIKE '%s3cret%'", 1)
 
 	database, err := url.Parse(s.database)
-	must(t, err)
+	testkit.Must(t, err)
 	databasePassword, _ := database.User.Password()
 	for address, complaint := range map[string]string{
 		strings.Replace(s.database, databasePassword, wrongPassword, 1): "password authentication failed",

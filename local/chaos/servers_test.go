@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/sluice-ml/sluice/local/stack/tutorial"
+	"github.com/sluice-ml/sluice/local/testkit"
 )
 
 // proxy stands before PostgreSQL, to time faults by what a worker is sending.
@@ -27,7 +28,7 @@ type proxy struct {
 
 func startProxy(t *testing.T, server string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	p := &proxy{listener: listener, cut: make(chan struct{}), refused: make(chan struct{})}
 	go func() {

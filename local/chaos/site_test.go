@@ -32,7 +32,7 @@ func baseEnvironment(t *testing.T) []string {
 
 func newSite(t *testing.T, brokers string) *site {
 	s := &site{t: t, dir: t.TempDir(), brokers: brokers, database: testkit.Database(t)}
-	must(t, os.CopyFS(s.dir, iris.Files))
+	testkit.Must(t, os.CopyFS(s.dir, iris.Files))
 	s.env = append(baseEnvironment(t), "SLUICE_PIPELINE=pipeline.sql", "SLUICE_BROKERS="+brokers, "DATABASE_URL="+s.database)
 	return s
 }
@@ -48,12 +48,12 @@ func runningSite(t *testing.T) *site {
 
 func (s *site) produce(from, to int) {
 	s.t.Helper()
-	must(s.t, tutorial.Produce(s.t.Context(), s.brokers, tutorial.Topic, from, to))
+	testkit.Must(s.t, tutorial.Produce(s.t.Context(), s.brokers, tutorial.Topic, from, to))
 }
 
 func (s *site) verify(from, to int) {
 	s.t.Helper()
-	must(s.t, tutorial.Verify(s.t.Context(), s.database, from, to))
+	testkit.Must(s.t, tutorial.Verify(s.t.Context(), s.database, from, to))
 }
 
 // edit replaces text in the pipeline file.
@@ -61,9 +61,9 @@ func (s *site) edit(old, replacement string) {
 	s.t.Helper()
 	file := filepath.Join(s.dir, "pipeline.sql")
 	text, err := os.ReadFile(file)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	expect(s.t, string(text), old)
-	must(s.t, os.WriteFile(file, []byte(strings.ReplaceAll(string(text), old, replacement)), 0o600))
+	testkit.Must(s.t, os.WriteFile(file, []byte(strings.ReplaceAll(string(text), old, replacement)), 0o600))
 }
 
 func (s *site) command(args ...string) *exec.Cmd {
@@ -76,13 +76,13 @@ func (s *site) command(args ...string) *exec.Cmd {
 func (s *site) start(cmd *exec.Cmd) (wait func() error, output func() string) {
 	s.t.Helper()
 	log, err := os.CreateTemp(s.dir, "output")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	process := testkit.Start(s.t, cmd)
 	output = func() string {
 		text, err := os.ReadFile(log.Name())
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		return string(text)
 	}
 	return func() error {
@@ -124,7 +124,7 @@ func (s *site) awaitOutput(output func() string, part string) {
 func (s *site) connect() *pgx.Conn {
 	s.t.Helper()
 	conn, err := pgx.Connect(s.t.Context(), s.database)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return conn
 }
 
@@ -133,7 +133,7 @@ func (s *site) exec(sql string) {
 	conn := s.connect()
 	defer conn.Close(s.t.Context())
 	_, err := conn.Exec(s.t.Context(), sql)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 }
 
 // count returns -1 while the table does not exist.
@@ -163,12 +163,5 @@ func expect(t *testing.T, text string, parts ...string) {
 		if !strings.Contains(text, part) {
 			t.Errorf("%q is not in:\n%s", part, text)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

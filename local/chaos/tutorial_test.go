@@ -23,7 +23,7 @@ import (
 func TestTheTutorialOnApacheKafka(t *testing.T) {
 	kafka := testkit.Kafka(t)
 	client, err := kgo.NewClient(kgo.SeedBrokers(kafka.Addr()))
-	must(t, err)
+	testkit.Must(t, err)
 	defer client.Close()
 	onTopic := func(t *testing.T, topic string) *site {
 		s := newSite(t, kafka.Addr())
@@ -36,7 +36,7 @@ func TestTheTutorialOnApacheKafka(t *testing.T) {
 	t.Run("a million records and a bad one", func(t *testing.T) {
 		const records, badOffset = 1_000_000, 654_321
 		s := onTopic(t, "million")
-		must(t, tutorial.ProduceValues(t.Context(), s.brokers, "million", 0, records+1, func(offset int) []byte {
+		testkit.Must(t, tutorial.ProduceValues(t.Context(), s.brokers, "million", 0, records+1, func(offset int) []byte {
 			if offset == badOffset {
 				return []byte("not JSON")
 			} else if offset > badOffset {
@@ -63,7 +63,7 @@ func TestTheTutorialOnApacheKafka(t *testing.T) {
 	t.Run("taking over from kafka-python", func(t *testing.T) {
 		const name = "takeover"
 		s := onTopic(t, name)
-		must(t, tutorial.Produce(t.Context(), s.brokers, name, 0, 1000))
+		testkit.Must(t, tutorial.Produce(t.Context(), s.brokers, name, 0, 1000))
 		s.exec("CREATE TABLE iris_prediction (id SERIAL PRIMARY KEY, timestamp timestamp, iris_class int)")
 		testdata := filepath.Join(testkit.Root(t), "local/chaos/testdata")
 		python := testkit.Start(t, exec.Command(testkit.Python(t, filepath.Join(testdata, "requirements.txt")),
@@ -76,7 +76,7 @@ func TestTheTutorialOnApacheKafka(t *testing.T) {
 			return err == nil && response.Groups[0].State == "Stable" && len(response.Groups[0].Members) == 2
 		})
 		python.Kill()
-		must(t, wait())
+		testkit.Must(t, wait())
 
 		s.expectCount("iris_prediction WHERE iris_class = -1", 650)
 		s.exec("DELETE FROM iris_prediction WHERE iris_class = -1")
@@ -85,7 +85,7 @@ func TestTheTutorialOnApacheKafka(t *testing.T) {
 
 	t.Run("no connection but to the configured servers", func(t *testing.T) {
 		s := onTopic(t, "traced")
-		must(t, tutorial.Produce(t.Context(), s.brokers, "traced", 0, 1000))
+		testkit.Must(t, tutorial.Produce(t.Context(), s.brokers, "traced", 0, 1000))
 		trace := filepath.Join(s.dir, "trace")
 		cmd := exec.Command(testkit.Debian(t, "strace", "strace"), "-f", "-s", "0", "-o", trace, "-e", "trace=connect,sendto,sendmsg,sendmmsg",
 			testkit.Binary(t), "run", "--drain")
@@ -97,13 +97,13 @@ func TestTheTutorialOnApacheKafka(t *testing.T) {
 		s.verify(0, 1000)
 
 		calls, err := os.ReadFile(trace)
-		must(t, err)
+		testkit.Must(t, err)
 		reached := map[string]bool{}
 		for _, match := range regexp.MustCompile(`AF_INET6?, sin6?_port=htons\((\d+)\)[^"]*"([^"]*)"`).FindAllSubmatch(calls, -1) {
 			reached[string(match[2])+":"+string(match[1])] = true
 		}
 		database, err := url.Parse(s.database)
-		must(t, err)
+		testkit.Must(t, err)
 		if want := map[string]bool{s.brokers: true, database.Host: true}; !maps.Equal(reached, want) {
 			t.Errorf("it reached %v, want %v", slices.Sorted(maps.Keys(reached)), slices.Sorted(maps.Keys(want)))
 		}

@@ -107,12 +107,12 @@ func TestApacheKafka(t *testing.T) {
 			name := r.options.Topics[0]
 			request := kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}}
 			_, err := request.RequestWith(t.Context(), r.client())
-			must(t, err)
+			testkit.Must(t, err)
 			testkit.Topic(t, broker.Addr(), name, 2)
 		}
 		fill(100, 500)
 
-		must(t, broker.Wipe(t.Context()))
+		testkit.Must(t, broker.Wipe(t.Context()))
 		for _, r := range rigs {
 			testkit.Topic(t, broker.Addr(), r.options.Topics[0], 1)
 		}

@@ -22,29 +22,29 @@ func (r *rig) addPartitions(count int32) {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: r.options.Topics[0], Count: count}}
 	response, err := request.RequestWith(r.t.Context(), r.client())
-	must(r.t, err)
-	must(r.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
+	testkit.Must(r.t, err)
+	testkit.Must(r.t, kerr.ErrorForCode(response.Topics[0].ErrorCode))
 }
 
 func (r *rig) recreate() {
 	r.t.Helper()
-	must(r.t, r.broker.DeleteTopic(topic))
-	must(r.t, r.broker.CreateTopic(topic, 1, nil))
+	testkit.Must(r.t, r.broker.DeleteTopic(topic))
+	testkit.Must(r.t, r.broker.CreateTopic(topic, 1, nil))
 }
 
 func (r *rig) transact(client *kgo.Client, from, to int, end kgo.TransactionEndTry) {
 	r.t.Helper()
-	must(r.t, client.BeginTransaction())
+	testkit.Must(r.t, client.BeginTransaction())
 	for n := from; n < to; n++ {
-		must(r.t, client.ProduceSync(r.t.Context(), &kgo.Record{Topic: r.options.Topics[0], Value: number(n)}).FirstErr())
+		testkit.Must(r.t, client.ProduceSync(r.t.Context(), &kgo.Record{Topic: r.options.Topics[0], Value: number(n)}).FirstErr())
 	}
-	must(r.t, client.EndTransaction(r.t.Context(), end))
+	testkit.Must(r.t, client.EndTransaction(r.t.Context(), end))
 }
 
 // storeAsLambda stores what the topic holds with no spans, and so with no topic id.
 func (r *rig) storeAsLambda() {
 	r.t.Helper()
-	must(r.t, kafka.Tail(r.t.Context(), r.settings, r.options.Topics, kafka.TailOptions{ToEnd: true}, func(records []data.Record) error {
+	testkit.Must(r.t, kafka.Tail(r.t.Context(), r.settings, r.options.Topics, kafka.TailOptions{ToEnd: true}, func(records []data.Record) error {
 		_, err := r.options.Handle(r.t.Context(), data.Event{Records: records})
 		return err
 	}))
@@ -53,7 +53,7 @@ func (r *rig) storeAsLambda() {
 func (r *rig) expectProgress(want string) {
 	r.t.Helper()
 	var got string
-	must(r.t, r.connect().QueryRow(r.t.Context(), `SELECT string_agg(int8range(start_offset, end_offset)::text, ' ') FROM sluice.progress`).Scan(&got))
+	testkit.Must(r.t, r.connect().QueryRow(r.t.Context(), `SELECT string_agg(int8range(start_offset, end_offset)::text, ' ') FROM sluice.progress`).Scan(&got))
 	if got != want {
 		r.t.Errorf("progress is %s, want %s", got, want)
 	}
@@ -115,10 +115,10 @@ func TestATopicMadeAgainUnderARunningLoop(t *testing.T) {
 func TestRetentionPastUnreadRecordsStopsTheLoop(t *testing.T) {
 	r := newRig(t, 1)
 	r.produce(0, 100)
-	must(t, r.broker.DeleteRecords(topic, 0, 20)) // before the pipeline began: no loss
+	testkit.Must(t, r.broker.DeleteRecords(topic, 0, 20)) // before the pipeline began: no loss
 	r.drain()
 	r.produce(100, 200)
-	must(t, r.broker.DeleteRecords(topic, 0, 150))
+	testkit.Must(t, r.broker.DeleteRecords(topic, 0, 150))
 	r.expectStop("offsets 100 to 149 of events-0", "--accept-loss")
 
 	r.settings.AcceptLoss = true
@@ -141,7 +141,7 @@ func TestALogThatLostItsTailStopsTheLoop(t *testing.T) {
 			}
 			r.produce(0, 50)
 			r.broker.Close()
-			must(t, os.CopyFS(backup, os.DirFS(disk)))
+			testkit.Must(t, os.CopyFS(backup, os.DirFS(disk)))
 			restart(disk)
 			r.produce(50, 100)
 			r.drain()
@@ -176,11 +176,11 @@ func testTransactions(r *rig) {
 
 func TestCompactionLeavesOneRange(t *testing.T) {
 	r := newRig(t, 1)
-	must(t, r.broker.DeleteTopic(topic))
-	must(t, r.broker.CreateTopic(topic, 1, map[string]string{"cleanup.policy": "compact"}))
+	testkit.Must(t, r.broker.DeleteTopic(topic))
+	testkit.Must(t, r.broker.CreateTopic(topic, 1, map[string]string{"cleanup.policy": "compact"}))
 	client := r.client()
 	for n, key := range "abcbbdcde" {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte{byte(key)}, Value: number(n)}).FirstErr())
+		testkit.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Key: []byte{byte(key)}, Value: number(n)}).FirstErr())
 	}
 	r.broker.Compact()
 	r.drain()
@@ -239,7 +239,7 @@ func TestSpansJoinUp(t *testing.T) {
 	var position int64
 	r.intercept(func(ctx context.Context, event data.Event, handle function.Handler) (data.Result, error) {
 		if event.After != nil {
-			must(t, event.After(ctx))
+			testkit.Must(t, event.After(ctx))
 		}
 		if span := event.Spans[0]; span.From != position || span.TopicID == "" {
 			t.Errorf("after offset %d comes %+v", position, span)

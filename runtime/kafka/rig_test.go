@@ -53,13 +53,13 @@ func rigOn(t *testing.T, brokers string, topics ...string) *rig {
 		CREATE STREAM events (n INT) WITH (KAFKA_TOPIC = '%s');
 		CREATE TABLE seen (id serial, n int, part int);
 		INSERT INTO seen (n, part) SELECT n, ROWPARTITION FROM events;`, strings.Join(topics, ",")), nil)
-	must(t, err)
+	testkit.Must(t, err)
 	pool, err := config.NewPool(t.Context(), r.url)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(pool.Close)
 	s := store.New(pool, p, store.Options{})
 	f, err := function.New(p, function.Parts{Store: s})
-	must(t, err)
+	testkit.Must(t, err)
 	r.options = kafka.Options{Name: "seen", Topics: topics, Handle: f.Handle, Store: s, Log: slog.New(slog.NewTextHandler(r.logs, &slog.HandlerOptions{Level: slog.LevelDebug}))}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -73,12 +73,12 @@ func number(n int) []byte { return fmt.Appendf(nil, `{"n":%d}`, n) }
 
 func (r *rig) produce(from, to int, options ...kgo.Opt) {
 	r.t.Helper()
-	must(r.t, tutorial.ProduceValues(r.t.Context(), r.settings.Brokers, r.options.Topics[0], from, to, number, options...))
+	testkit.Must(r.t, tutorial.ProduceValues(r.t.Context(), r.settings.Brokers, r.options.Topics[0], from, to, number, options...))
 }
 
 func (r *rig) client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(r.settings.Brokers))...)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	r.t.Cleanup(client.Close)
 	return client
 }
@@ -104,7 +104,7 @@ func (r *rig) tryDrain() error {
 
 func (r *rig) drain() {
 	r.t.Helper()
-	must(r.t, r.tryDrain())
+	testkit.Must(r.t, r.tryDrain())
 }
 
 // start runs a worker until stop is called or the test ends.
@@ -125,7 +125,7 @@ func (r *rig) start() (stop func()) {
 
 func (r *rig) connect() *pgx.Conn {
 	conn, err := pgx.Connect(r.t.Context(), r.url)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return conn
 }
@@ -133,7 +133,7 @@ func (r *rig) connect() *pgx.Conn {
 func (r *rig) exec(sql string) {
 	r.t.Helper()
 	_, err := r.connect().Exec(r.t.Context(), sql)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 }
 
 // await waits for the table to have that many rows.
@@ -156,7 +156,7 @@ func (r *rig) expect(want string) {
 	r.t.Helper()
 	rows, _ := r.connect().Query(r.t.Context(), "SELECT n FROM seen ORDER BY n")
 	numbers, err := pgx.CollectRows(rows, pgx.RowTo[int])
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	var runs []string
 	for first, end := 0, 0; first < len(numbers); first = end {
 		for end++; end < len(numbers) && numbers[end] == numbers[end-1]+1; {
@@ -194,11 +194,4 @@ func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

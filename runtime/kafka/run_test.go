@@ -37,7 +37,7 @@ func (r *rig) commitAsAnother(offset int64) {
 		Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1}},
 	}}
 	_, err := request.RequestWith(r.t.Context(), r.client())
-	must(r.t, err)
+	testkit.Must(r.t, err)
 }
 
 func (r *rig) groupOffset() int64 { return r.broker.GroupInfo(group).Commits[topic][0].Offset }
@@ -48,13 +48,13 @@ func TestDrainStoresEachPartitionInOrder(t *testing.T) {
 	r := rigOn(t, addr, "b", "a")
 	r.produce(0, 30_000)
 	r.drain()
-	must(t, tutorial.ProduceValues(t.Context(), addr, "a", 30_000, 60_000, number))
+	testkit.Must(t, tutorial.ProduceValues(t.Context(), addr, "a", 30_000, 60_000, number))
 	r.drain()
 	r.drain()
 	r.expect("[0,60000)")
 
 	var disordered, ranges int
-	must(t, r.connect().QueryRow(t.Context(), `
+	testkit.Must(t, r.connect().QueryRow(t.Context(), `
 		SELECT count(*), (SELECT count(*) FROM sluice.progress)
 		FROM (SELECT n < lag(n) OVER (PARTITION BY part ORDER BY id) AS back FROM seen) AS s WHERE back`).Scan(&disordered, &ranges))
 	if disordered != 0 || ranges != 6 {
@@ -154,7 +154,7 @@ func TestStoppingFinishesTheBatchUnderWay(t *testing.T) {
 		stop()
 		return handle(ctx, event)
 	})
-	must(t, kafka.Run(ctx, r.settings, r.options))
+	testkit.Must(t, kafka.Run(ctx, r.settings, r.options))
 	if offset := r.groupOffset(); offset == 0 {
 		t.Error("the batch was not committed")
 	} else {

@@ -36,27 +36,27 @@ type identity struct {
 
 func newIdentity(t *testing.T) identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testkit.Must(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: rand.Text()}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"localhost"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	testkit.Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	testkit.Must(t, err)
 	id := identity{
 		cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), certFile: filepath.Join(t.TempDir(), "cert.pem"),
 		key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), keyFile: filepath.Join(t.TempDir(), "key.pem"),
 	}
-	must(t, os.WriteFile(id.certFile, id.cert, 0o600))
-	must(t, os.WriteFile(id.keyFile, id.key, 0o600))
+	testkit.Must(t, os.WriteFile(id.certFile, id.cert, 0o600))
+	testkit.Must(t, os.WriteFile(id.keyFile, id.key, 0o600))
 	return id
 }
 
 func (id identity) serverConfig(t *testing.T) *tls.Config {
 	pair, err := tls.X509KeyPair(id.cert, id.key)
-	must(t, err)
+	testkit.Must(t, err)
 	return &tls.Config{Certificates: []tls.Certificate{pair}}
 }
 
@@ -132,9 +132,9 @@ func TestMSKIAMSendsASignedToken(t *testing.T) {
 	})
 
 	_, err := kafka.Offsets(t.Context(), kafka.Settings{Brokers: b.Addr(), CA: server.certFile, SASL: "aws_msk_iam", Region: "eu-west-1"}, []string{topic})
-	must(t, err)
+	testkit.Must(t, err)
 	url, err := base64.RawURLEncoding.DecodeString(regexp.MustCompile(`auth=Bearer ([\w-]+)`).FindStringSubmatch(string(<-sent))[1])
-	must(t, err)
+	testkit.Must(t, err)
 	for _, part := range []string{"kafka.eu-west-1.amazonaws.com", "Action=kafka-cluster%3AConnect", "X-Amz-Credential=DUMMYKEY", "X-Amz-Signature="} {
 		if !strings.Contains(string(url), part) {
 			t.Errorf("the token %s lacks %s", url, part)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice-ml/sluice/function/data"
+	"github.com/sluice-ml/sluice/local/testkit"
 	"github.com/sluice-ml/sluice/runtime/kafka"
 )
 
@@ -41,12 +42,12 @@ func TestRecordsArriveByteForByte(t *testing.T) {
 		for _, header := range w.Headers {
 			record.Headers = append(record.Headers, kgo.RecordHeader(header))
 		}
-		must(t, client.ProduceSync(t.Context(), record).FirstErr())
+		testkit.Must(t, client.ProduceSync(t.Context(), record).FirstErr())
 		w.Topic, w.Offset, w.Millis = topic, record.Offset, int64(1000+i)
 	}
 
 	seen := 0
-	must(t, kafka.Tail(t.Context(), r.settings, []string{topic}, kafka.TailOptions{ToEnd: true}, func(records []data.Record) error {
+	testkit.Must(t, kafka.Tail(t.Context(), r.settings, []string{topic}, kafka.TailOptions{ToEnd: true}, func(records []data.Record) error {
 		for _, got := range records {
 			seen++
 			if w := want[got.Millis-1000]; !cmp.Equal(got, w, cmp.Comparer(func(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) })) {
@@ -73,9 +74,9 @@ func TestTailFromLatestMissesNothingAfterItHasStarted(t *testing.T) {
 func TestOffsets(t *testing.T) {
 	r := newRig(t, 2)
 	r.produce(0, 10)
-	must(t, r.broker.DeleteRecords(topic, 1, 3))
+	testkit.Must(t, r.broker.DeleteRecords(topic, 1, 3))
 	got, err := kafka.Offsets(t.Context(), r.settings, []string{topic})
-	must(t, err)
+	testkit.Must(t, err)
 	id := got[0].TopicID
 	want := []kafka.PartitionOffsets{
 		{Partition: data.Partition{Topic: topic}, TopicID: id, End: 5},
