@@ -141,7 +141,8 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) startKafka() {
-	w.kafka = testkit.Kafka(w.t, stack.KafkaOptions{Properties: map[string]string{
+	// After several restarts, 4.1.2 left a group of the newer protocol with no partitions assigned.
+	w.kafka = testkit.Kafka(w.t, stack.KafkaOptions{Version: "4.3.2", Properties: map[string]string{
 		"group.consumer.session.timeout.ms": "3000", "group.consumer.min.session.timeout.ms": "3000",
 		"group.consumer.heartbeat.interval.ms": "300", "group.consumer.min.heartbeat.interval.ms": "300",
 		"log.segment.bytes": "33554432", // all that a killed broker has to check again

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -23,6 +24,8 @@ const KafkaVersion = "4.1.2"
 
 // KafkaOptions configures Apache Kafka. The zero value is a plain-text broker.
 type KafkaOptions struct {
+	// Version defaults to KafkaVersion.
+	Version string
 	// Port is the plain-text listener's. It defaults to a free one.
 	Port int
 	// Listeners maps the name of each extra listener to its protocol, as in
@@ -53,7 +56,7 @@ func StartKafka(ctx context.Context, options KafkaOptions) (_ *Kafka, err error)
 		options.JVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
 	}
 	k := &Kafka{options: options, addrs: map[string]string{}}
-	if k.classpath, err = Classpath(ctx, "org.apache.kafka:kafka_2.13:"+KafkaVersion, "org.slf4j:slf4j-simple:1.7.36"); err != nil {
+	if k.classpath, err = Classpath(ctx, "org.apache.kafka:kafka_2.13:"+cmp.Or(options.Version, KafkaVersion), "org.slf4j:slf4j-simple:1.7.36"); err != nil {
 		return nil, fmt.Errorf("fetch Apache Kafka: %w", err)
 	}
 	if k.dir, k.removeDir, err = TempDir("sluice-kafka-"); err != nil {

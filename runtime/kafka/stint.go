@@ -16,6 +16,7 @@ const (
 	tickInterval     = time.Second
 	topicsInterval   = 2 * time.Second
 	progressInterval = 5 * time.Second
+	joinWarning      = time.Minute
 	drainInterval    = 250 * time.Millisecond
 )
 
@@ -40,8 +41,11 @@ func (s *stint) run(ctx context.Context) error {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(lease.revoked, stop)()
-	if !lease.joined {
+	for !lease.joined {
 		select {
+		case <-time.After(joinWarning):
+			s.Log.Warn("the group has given this worker no partitions: unless other workers have them all, restart with another --group, "+
+				"which carries on from the stored progress", "group", s.settings.GroupID(s.Name))
 		case <-reading.Done():
 			return nil
 		case <-s.member.refused:
