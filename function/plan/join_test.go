@@ -32,6 +32,39 @@ func TestKeyedTablesAreJoinedAsTheyWereBeforeTheBatch(t *testing.T) {
 	r.expect("SELECT k, tier FROM accounts", "a|5")
 }
 
+func TestAnOlderRecordDoesNotBringARemovedRowBack(t *testing.T) {
+	r := newRig(t, "CREATE TABLE accounts (k VARCHAR PRIMARY KEY, tier INT) WITH (KAFKA_TOPIC = 'accounts');")
+	removal := func(k string) data.Event {
+		records := r.records("accounts", 0, "")
+		records[0].Key, records[0].Value = fmt.Appendf(nil, `{"k":%q}`, k), nil
+		return data.Event{Records: records}
+	}
+	removals := r.query("SELECT name FROM sluice.made_tables WHERE name LIKE 'sluice.%'")
+	age := func() { r.exec("UPDATE " + removals + " SET sluice_noted = sluice_noted - interval '40 days'") }
+
+	// The older record is delivered after the removal.
+	delayed := r.records("accounts", 0, `{"k":"a","tier":1}`)
+	r.handle(removal("a"))
+	r.handle(data.Event{Records: delayed})
+	r.expect("SELECT k FROM accounts", "")
+	r.send("accounts", `{"k":"a","tier":2}`)
+
+	// It is a dead letter, and is replayed more than a month later.
+	r.exec("ALTER TABLE accounts ADD CONSTRAINT low CHECK (tier < 9)")
+	refused := r.records("accounts", 0, `{"k":"b","tier":9}`)
+	r.handle(data.Event{Records: refused})
+	r.handle(removal("b"))
+	age()
+	r.exec("ALTER TABLE accounts DROP CONSTRAINT low; UPDATE sluice.dead_letters SET created_at = created_at - interval '40 days'")
+	r.handle(removal("c"))
+	testkit.Must(t, r.pool.QueryRow(t.Context(), "SELECT id FROM sluice.dead_letters").Scan(&refused[0].Replay))
+	r.handle(data.Event{Records: refused})
+	r.expect("SELECT k, tier FROM accounts", "a|2")
+
+	r.handle(removal("d"))
+	r.expect("SELECT k FROM "+removals+" ORDER BY k", "c; d")
+}
+
 const labels = "CREATE STREAM labels (ts TIMESTAMP, k VARCHAR, v BIGINT) WITH (KAFKA_TOPIC = 'labels', TIMESTAMP = 'ts', PARTITIONS = 1);\n"
 
 func TestALabelAWeekLateCountsInItsPaymentsWindow(t *testing.T) {
