@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/sluice-ml/sluice/function"
+	"github.com/sluice-ml/sluice/function/pipeline"
 	"github.com/sluice-ml/sluice/function/store"
 	"github.com/sluice-ml/sluice/local/fixture"
 	"github.com/sluice-ml/sluice/local/recordfile"
@@ -83,11 +85,28 @@ func (c *invokeCmd) call(ctx context.Context, app *config.App, fixtures []*fixtu
 	case app.Store == nil:
 		err = fmt.Errorf("this pipeline's SQL runs in PostgreSQL, in a transaction that is rolled back, but there is %w", config.ErrNoDatabase)
 	case c.Commit:
-		err = run(app.Function)
+		if err = spareLiveGroups(ctx, app); err == nil {
+			err = run(app.Function)
+		}
 	default:
 		err = app.Store.Rehearse(ctx, func(rehearsal *store.Store) error { return run(app.Function.WithStore(rehearsal)) })
 	}
 	return report, err
+}
+
+// spareLiveGroups refuses to commit fixtures over a live pipeline's aggregates.
+// Their state is apart, so a fixture's group would replace the live one's row.
+func spareLiveGroups(ctx context.Context, app *config.App) error {
+	i := slices.IndexFunc(app.Pipeline.Queries, func(q *pipeline.Query) bool { return q.Kind == pipeline.CreateTableAs })
+	if i < 0 {
+		return nil
+	}
+	status, err := app.Store.Status(ctx)
+	if err != nil || !slices.ContainsFunc(status.Partitions, func(p store.PartitionStatus) bool { return p.Stored > 0 }) {
+		return err
+	}
+	return fmt.Errorf("%s holds live results, which a fixture's groups would replace; leave out --commit, "+
+		"or send the records to the topic with `sluice produce`", app.Pipeline.Queries[i].Name)
 }
 
 func locateLetters(w io.Writer, letters []fixture.DeadLetter) {

@@ -96,6 +96,22 @@ func TestCommittedFixturesKeepTheirOwnProgress(t *testing.T) {
 	s.verify(139)
 }
 
+func TestAFixtureIsNotCommittedOverLiveAggregates(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, irisPipeline(t)+"CREATE TABLE total AS SELECT count(*) AS n FROM iris_data;")
+	s.invokeRows("--commit", irisFixture(t, "msk.json"))
+	topic := newTopic(t, tutorial.Topic, 1)
+	topic.produce(irisRecords(0, 20, 1))
+	s.run("run", "--drain", "--brokers", topic.broker)
+
+	flowers := irisFixture(t, "flowers.jsonl")
+	if _, stderr, status := s.invoke("--commit", flowers); status != 1 || !strings.Contains(stderr, "total holds live results") {
+		t.Errorf("got status %d and %s", status, stderr)
+	}
+	s.invokeRows(flowers)
+	equal(t, "the live total", []string{"20"}, s.column("SELECT n::text FROM total"))
+}
+
 func TestRehearsalFeedsNamedStreamsAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `
