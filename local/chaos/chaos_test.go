@@ -75,7 +75,7 @@ func TestChaos(t *testing.T) {
 	load.Go(func() { w.lambda.feed(calm, length, w.lambda.deliver) })
 
 	injected := w.inject(plan)
-	amidFaults := w.number("SELECT coalesce(sum(stored + dead_letters), 0)::bigint FROM sluice.partitions")
+	amidFaults := w.number("SELECT coalesce(sum(stored + dead_letters), 0)::bigint FROM sluice.partitions WHERE topic NOT LIKE '%-labels'")
 	settle()
 	load.Wait()
 	for _, l := range w.lanes {
