@@ -74,7 +74,11 @@ func (r *running) usage() (cpu time.Duration, peakBytes uint64) {
 	return cpu, peakBytes
 }
 
-const patience = 90 * time.Second
+// How long a contender may go without a commit. Before its first, a JVM warms up.
+const (
+	patience      = 90 * time.Second
+	startPatience = 10 * time.Minute
+)
 
 // follow polls a job's progress, reporting each change, until that many records are committed.
 func (t *trial) follow(ctx context.Context, r *running, j job, until int, every time.Duration, seen func(done int, at time.Time)) error {
@@ -103,7 +107,7 @@ func (t *trial) follow(ctx context.Context, r *running, j job, until int, every 
 			default:
 			}
 		}
-		if time.Since(changed) > patience {
+		if waited := time.Since(changed); waited > startPatience || done > 0 && waited > patience {
 			return r.explain(fmt.Errorf("it is stuck at %d records", done))
 		}
 	}
