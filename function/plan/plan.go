@@ -156,12 +156,15 @@ func (p *Plan) NeedsTicks() bool {
 	return slices.ContainsFunc(p.pipeline.Queries, func(q *pipeline.Query) bool { return q.Select.Window != nil || joinsStreams(q) })
 }
 
+// Grouped reports whether the pipeline maintains a table of aggregates.
+func (p *Plan) Grouped() bool {
+	return slices.ContainsFunc(p.pipeline.Queries, func(q *pipeline.Query) bool { return q.Kind == pipeline.CreateTableAs })
+}
+
 // Exclusive implements store.Plan.
 func (p *Plan) Exclusive() bool {
-	return slices.ContainsFunc(p.sources, func(s *source) bool { return len(s.Key) > 0 }) ||
-		slices.ContainsFunc(p.pipeline.Queries, func(q *pipeline.Query) bool {
-			return q.Kind == pipeline.CreateTableAs || q.Conflict != nil || joinsStreams(q)
-		})
+	return slices.ContainsFunc(p.sources, func(s *source) bool { return len(s.Key) > 0 }) || p.Grouped() ||
+		slices.ContainsFunc(p.pipeline.Queries, func(q *pipeline.Query) bool { return q.Conflict != nil || joinsStreams(q) })
 }
 
 // Probabilities reports whether the pipeline asks a model for probabilities.

@@ -13,6 +13,9 @@ import (
 const (
 	batchBytes   = 5 << 20
 	batchRecords = 16_384
+
+	// A group is written once for each batch that touches it, so aggregates gain from larger ones.
+	groupedBatchRecords = 4 * batchRecords
 )
 
 // buffer is the memory of one batch, used again for later ones.
@@ -34,15 +37,15 @@ func newBuffer(arena []byte, records int) *buffer {
 
 func (b *buffer) reset() { b.arena, b.items, b.used, b.count = b.usual, b.items[:0], 0, 0 }
 
-// mapBuffers returns n buffers for batches. Their arenas lie outside Go's heap,
-// where the collector would allow as much garbage again.
-func mapBuffers(n int) (buffers []*buffer, unmap func(), err error) {
+// mapBuffers returns n buffers for batches of so many records. Their arenas lie
+// outside Go's heap, where the collector would allow as much garbage again.
+func mapBuffers(n, records int) (buffers []*buffer, unmap func(), err error) {
 	memory, err := syscall.Mmap(-1, 0, n*batchBytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reserve memory for batches: %w", err)
 	}
 	for arena := range slices.Chunk(memory, batchBytes) {
-		buffers = append(buffers, newBuffer(arena, batchRecords))
+		buffers = append(buffers, newBuffer(arena, records))
 	}
 	return buffers, func() { _ = syscall.Munmap(memory) }, nil
 }

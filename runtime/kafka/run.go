@@ -25,11 +25,19 @@ type Options struct {
 	Handle function.Handler
 	Store  *store.Store
 
-	Drain bool // return once all that the topics held at the start is stored
-	Ticks bool // send empty events while caught up
+	Drain   bool // return once all that the topics held at the start is stored
+	Ticks   bool // send empty events while caught up
+	Grouped bool // the pipeline has aggregates
 
 	Log     *slog.Logger
 	Metrics *metrics.Metrics // may be nil
+}
+
+func (o Options) largestBatch() int {
+	if o.Grouped {
+		return groupedBatchRecords
+	}
+	return batchRecords
 }
 
 // Together these fit the ten seconds that Docker allows after SIGTERM.
@@ -58,7 +66,7 @@ var errDrained = errors.New("drained")
 func Run(ctx context.Context, s Settings, options Options) error {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Topics = slices.Compact(slices.Sorted(slices.Values(options.Topics)))
-	buffers, unmap, err := mapBuffers(maxFlights)
+	buffers, unmap, err := mapBuffers(maxFlights, options.largestBatch())
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ const (
 // that a slow model still commits often and overruns no time-out. It starts
 // small, as nothing is known of the model.
 type sizer struct {
-	limit int
+	limit, most int
 
 	// overhead is what even a small batch costs. Where that is most of the
 	// second, smaller batches would be no quicker, and only get less done.
@@ -33,6 +33,6 @@ func (s *sizer) observe(records int, full bool, took time.Duration) {
 	case took > target:
 		s.limit = max(min(s.limit, fitting), smallBatch)
 	case full:
-		s.limit = min(max(s.limit, min(fitting, 8*records)), batchRecords)
+		s.limit = min(max(s.limit, min(fitting, 8*records)), s.most)
 	}
 }

@@ -19,7 +19,7 @@ func TestBatchesSettleAtASizeThatSuitsTheWork(t *testing.T) {
 		"a record a second":            {[]cost{{0, time.Second}}, smallBatch, 10},
 		"a database that turns remote": {[]cost{fast, {2 * time.Second, 3 * time.Microsecond}}, batchRecords, batchRecords},
 	} {
-		s := sizer{limit: smallBatch}
+		s := sizer{limit: smallBatch, most: batchRecords}
 		for _, cost := range c.costs {
 			for range 30 {
 				s.observe(s.limit, true, cost.fixed+cost.each*time.Duration(s.limit))

@@ -101,7 +101,7 @@ func (s *stint) open(ctx context.Context, partitions []data.Partition) (err erro
 	for _, b := range s.buffers {
 		b.reset()
 	}
-	s.sizer, s.sent, s.setback = sizer{limit: smallBatch}, time.Now(), make(chan error, 1)
+	s.sizer, s.sent, s.setback = sizer{limit: smallBatch, most: s.largestBatch()}, time.Now(), make(chan error, 1)
 	s.reader, err = openReader(s.settings, readerConfig(s.settings.GroupID(s.Name)), s.Log, cursors)
 	if err == nil {
 		s.reader.client.reached.Store(true) // the member has just got through with the same credentials

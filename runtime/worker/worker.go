@@ -60,7 +60,7 @@ func Run(ctx context.Context, app *config.App, settings Settings, options Option
 	handle, ticks := m.Observe(app.Function.Handle), app.Function.NeedsTicks()
 	loop := kafka.Options{
 		Name: app.Name, Topics: KafkaTopics(app.Pipeline), Handle: handle, Store: app.Store,
-		Drain: options.Drain, Ticks: ticks, Log: app.Log, Metrics: m,
+		Drain: options.Drain, Ticks: ticks, Grouped: app.Function.Plan().Grouped(), Log: app.Log, Metrics: m,
 	}
 	if err := loadTables(ctx, app.Pipeline, settings.Kafka, loop); err != nil || ctx.Err() != nil {
 		return err
