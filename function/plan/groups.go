@@ -205,27 +205,35 @@ func (a *aggregation) upsertGroups(reduced string) string {
 		a.groups, commas(own, a.stateKeys(), a.partialNames()), reduced, a.inIndexOrder("sluice_last"), commas(a.identity()), commas(set))
 }
 
-// mergeSessions takes out the sessions that new rows touch, and puts back what
-// they form together: a session begins where no earlier piece of its key reaches.
-// A new piece is shorter than two gaps, and a key's sessions lie apart and last at
-// least one. So it touches at most three, however many later ones are open.
+// mergeSessions replaces the sessions that new rows touch with what they form
+// together: a session begins where no earlier piece of its key reaches. A key's
+// sessions lie apart, so one index range holds all that its new rows can touch: it
+// stops at the first session that outlasts them, however many later ones are open.
 func (a *aggregation) mergeSessions(reduced string) string {
-	piece := commas(a.stateKeys(), []string{"sluice_start", "sluice_end"}, a.partialNames())
+	keys := a.stateKeys()
+	piece := commas(keys, []string{"sluice_start", "sluice_end"}, a.partialNames())
 	order := "ORDER BY sluice_start"
 	if len(a.keys) > 0 {
 		order = "PARTITION BY " + commas(each(a.keys, func(_ int, k groupKey) string { return k.bytewise(k.state) })) + " " + order
 	}
+	sameKey := fmt.Sprintf("%s AS stored WHERE %s AND sluice_fixture = %s", a.groups, and(equal(a.keyTerms("stored."), a.keyTerms("fresh."))), paramFixture)
+	spans := "SELECT " + commas(keys, []string{"min(sluice_start) AS first_start, max(sluice_end) AS last_end"}) +
+		" FROM sluice_fresh GROUP BY " + commas(keys, []string{"()"})
 	return fmt.Sprintf(`WITH sluice_fresh AS (
 %[1]s),
-touched AS (DELETE FROM %[2]s WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM sluice_fresh AS fresh, LATERAL (
-  SELECT ctid, sluice_start FROM %[2]s AS stored WHERE %[3]s AND stored.sluice_end >= fresh.sluice_start AND sluice_fixture = %[4]s
-  ORDER BY stored.sluice_end LIMIT 3) AS found WHERE found.sluice_start <= fresh.sluice_end)) RETURNING %[5]s),
+spans AS MATERIALIZED (SELECT *, coalesce((SELECT sluice_end FROM %[3]s AND sluice_end >= last_end ORDER BY 1 LIMIT 1), last_end) AS reach
+  FROM (%[10]s) AS fresh),
+near AS (SELECT found.* FROM spans AS fresh, LATERAL (
+  SELECT ctid, %[5]s FROM %[3]s AND sluice_end BETWEEN first_start AND reach OFFSET 0) AS found),
 pieces AS (SELECT *, sluice_start > max(sluice_end) OVER (%[6]s ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS begins
-  FROM (SELECT %[5]s FROM sluice_fresh UNION ALL SELECT %[5]s FROM touched) AS both_kinds),
-numbered AS (SELECT *, count(*) FILTER (WHERE begins) OVER (%[6]s) AS session FROM pieces)
-INSERT INTO %[2]s SELECT %[4]s, min(sluice_start), max(sluice_end), max(sluice_end) + %[7]s, %[8]s FROM numbered GROUP BY %[9]s`,
-		reduced, a.groups, and(equal(a.keyTerms("stored."), a.keyTerms("fresh."))), paramFixture, piece, order,
-		interval(a.window.gap), commas(a.stateKeys(), a.mergedPartials()), commas(a.stateKeys(), []string{"session"}))
+  FROM (SELECT NULL::tid AS address, %[5]s FROM sluice_fresh UNION ALL TABLE near) AS both_kinds),
+numbered AS (SELECT *, count(*) FILTER (WHERE begins) OVER (%[6]s) AS session FROM pieces),
+merged AS (SELECT min(sluice_start) AS sluice_start, max(sluice_end) AS sluice_end, %[8]s, array_agg(address) FILTER (WHERE address IS NOT NULL) AS replaces
+  FROM numbered GROUP BY %[9]s HAVING bool_or(address IS NULL)),
+replaced AS (DELETE FROM %[2]s WHERE ctid = ANY (ARRAY(SELECT unnest(replaces) FROM merged)))
+INSERT INTO %[2]s SELECT %[4]s, sluice_start, sluice_end, sluice_end + %[7]s, %[11]s FROM merged`,
+		reduced, a.groups, sameKey, paramFixture, piece, order, interval(a.window.gap),
+		commas(keys, a.mergedPartials()), commas(keys, []string{"session"}), spans, commas(keys, a.partialNames()))
 }
 
 // A touch lists groups that a part has changed: their addresses, and whether each
