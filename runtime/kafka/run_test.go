@@ -302,6 +302,12 @@ func TestGroupOffsetsAreSetOnlyWithoutMembers(t *testing.T) {
 
 func TestABacklogStarvesNoPartition(t *testing.T) { testFairness(newRig(t, 4), 4) }
 
+func TestPartitionsKeepCloserForAggregates(t *testing.T) {
+	r := newRig(t, 4)
+	r.options.Grouped = true
+	testFairness(r, 4)
+}
+
 func testFairness(r *rig, partitions int) {
 	const each = 150_000
 	r.produce(0, partitions*each)
@@ -319,7 +325,7 @@ func testFairness(r *rig, partitions int) {
 	})
 	r.drain()
 	r.expect("[0," + strconv.Itoa(partitions*each) + ")")
-	if widest > 120_000 {
+	if widest > 120_000 || r.options.Grouped && widest > 65_536 {
 		r.t.Errorf("one partition was %d records ahead of another", widest)
 	}
 }

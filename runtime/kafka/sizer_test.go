@@ -30,3 +30,15 @@ func TestBatchesSettleAtASizeThatSuitsTheWork(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAggregatesGetTheLargerBatches(t *testing.T) {
+	for grouped, want := range map[bool]int{false: 16_384, true: 65_536} {
+		s := sizer{limit: smallBatch, most: Options{Grouped: grouped}.largestBatch()}
+		for range 10 {
+			s.observe(s.limit, true, time.Millisecond)
+		}
+		if s.limit != want {
+			t.Errorf("grouped %t: batches of %d, want %d", grouped, s.limit, want)
+		}
+	}
+}

@@ -154,11 +154,12 @@ func (s *stint) step(reading, writing context.Context) error {
 			wait = 50 * time.Millisecond
 		}
 		full, err := s.reader.fill(s.nextBuffer(), s.sizer.limit, wait)
+		backlog := full || s.nextBuffer().count > batchRecords
 		if s.reader.moved() && (idle || full) || idle && s.tickDue() {
 			s.launch(writing, full)
 		}
 		if err == nil {
-			err = s.reader.takeTurns(full, s.sizer.limit)
+			err = s.reader.takeTurns(backlog, s.lead())
 		}
 		if err != nil || full || idle {
 			return err
@@ -170,6 +171,16 @@ func (s *stint) step(reading, writing context.Context) error {
 	case <-time.After(5 * time.Millisecond):
 	}
 	return nil
+}
+
+// lead is how many records a partition may get ahead of the others. Aggregates
+// pay for a lead with more open groups, which costs more than fetching again.
+func (s *stint) lead() int {
+	lead := max(2*s.sizer.limit, 1024)
+	if s.Grouped {
+		return min(lead, batchRecords/2)
+	}
+	return lead
 }
 
 func (s *stint) tickDue() bool {

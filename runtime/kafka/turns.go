@@ -25,9 +25,9 @@ func newTurns(partitions int) turns {
 	return turns{taken: make([]int, partitions), resting: make([]bool, partitions)}
 }
 
-// takeTurns unassigns the partitions that are some batches ahead of the others,
+// takeTurns unassigns the partitions that are twice the lead ahead of the others,
 // until those have caught up. What had been fetched for them is fetched again.
-func (r *reader) takeTurns(backlog bool, batch int) error {
+func (r *reader) takeTurns(backlog bool, lead int) error {
 	t := &r.turns
 	if len(r.cursors) < 2 || !backlog && !slices.Contains(t.resting, true) {
 		return nil
@@ -41,7 +41,6 @@ func (r *reader) takeTurns(backlog bool, batch int) error {
 	if backlog || least > 0 {
 		t.heard = time.Now()
 	}
-	lead := max(2*batch, 1024)
 	var rest, wake []confluent.TopicPartition
 	for i, c := range r.cursors {
 		if t.taken[i] -= least; !behind[i] || time.Since(t.heard) > patience {
