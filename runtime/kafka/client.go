@@ -30,6 +30,7 @@ type client struct {
 	stopped chan struct{}
 
 	reached atomic.Bool // the brokers have answered once
+	down    atomic.Bool // none could be reached since they last did
 
 	mu      sync.Mutex
 	trouble error // the latest, to explain a time-out
@@ -89,6 +90,7 @@ func (c *client) poll(ctx context.Context) {
 func (c *client) note(event confluent.Error) {
 	code, text := event.Code(), c.settings.Redact(event.Error())
 	if code == confluent.ErrAllBrokersDown {
+		c.down.Store(true)
 		return // follows an error that says why
 	}
 	if code > confluent.ErrNoError { // librdkafka logs its own errors, but not the broker's

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -171,6 +172,19 @@ func TestStopsWhileTheCoordinatorIsDown(t *testing.T) {
 	r.awaitLog("Connection refused")
 	stop()
 	r.awaitLog("leaving without it")
+}
+
+func TestAnOutageIsNotAStormOfConnections(t *testing.T) {
+	r := newRig(t, 1)
+	r.settings.Properties = []string{"debug=broker"}
+	r.produce(0, 10)
+	r.start()
+	r.await(10)
+	r.broker.Close()
+	time.Sleep(4 * time.Second)
+	if tries := strings.Count(r.logs.String(), "Connecting to"); tries < 3 || tries > 1000 {
+		t.Errorf("%d connections were tried", tries)
+	}
 }
 
 func TestWorkersShareAndHandOverPartitions(t *testing.T) {

@@ -57,11 +57,26 @@ func (c *client) request(ctx context.Context, what string, call func(context.Con
 		case <-ctx.Done():
 		}
 	}()
-	if err := call(ctx, admin); err != nil {
+	if err = c.awaitBroker(ctx); err == nil {
+		err = call(ctx, admin)
+	}
+	if err != nil {
 		return c.explain(what, err)
 	}
 	c.reached.Store(true)
 	return nil
+}
+
+// awaitBroker holds an admin call back during an outage. While one waits,
+// librdkafka reconnects with no back-off, thousands of times a second.
+func (c *client) awaitBroker(ctx context.Context) error {
+	const probeMillis = 1000
+	for c.down.Load() && ctx.Err() == nil {
+		if _, err := c.GetMetadata(nil, false, probeMillis); codeOf(err) != confluent.ErrTransport {
+			c.down.Store(false)
+		}
+	}
+	return ctx.Err()
 }
 
 func (c *client) describe(ctx context.Context, names []string) (map[string]topic, error) {
