@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-ml/sluice/function/data"
 	"github.com/sluice-ml/sluice/function/pipeline"
+	"github.com/sluice-ml/sluice/function/store"
 )
 
 // A keyed table holds the latest row of each key of a topic.
@@ -19,9 +20,6 @@ type keyed struct {
 	// A removed key keeps its record's place too, in a table of state.
 	noteRemoval, expireRemovals *statement
 }
-
-// removalDays outlasts the 31 days by which Pub/Sub can delay an older record.
-const removalDays = 32
 
 // isLater compares two places. Offsets order a partition's records, unless they have begun again.
 const isLater = `(excluded.sluice_time > old.sluice_time OR CASE WHEN excluded.sluice_partition = old.sluice_partition
@@ -83,7 +81,7 @@ func (b *builder) keep(ctx context.Context, s *source) (err error) {
 	// A dead letter may be an older record of the key, however long it waits for its replay.
 	k.expireRemovals, err = b.prepare(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(SELECT ctid FROM %[1]s
 WHERE sluice_noted < least(now(), (SELECT created_at FROM sluice.dead_letters WHERE pipeline = %[2]s ORDER BY id LIMIT 1)) - interval '%[3]d days'
-ORDER BY sluice_noted LIMIT 1000 + 2 * %[4]s))`, removals, literal(b.tx.Pipeline), removalDays, paramLastRow), nil)
+ORDER BY sluice_noted LIMIT 1000 + 2 * %[4]s))`, removals, literal(b.tx.Pipeline), store.RedeliveryDays, paramLastRow), nil)
 	b.program.writes = append(b.program.writes, step{pos: s.Pos, reads: s.node, run: k.apply})
 	b.program.finishers = append(b.program.finishers, step{pos: s.Pos, run: k.finish})
 	return err

@@ -11,8 +11,8 @@ import (
 	"github.com/sluice-ml/sluice/function/data"
 )
 
-// messageIDAge outlasts the 31 days for which Pub/Sub can keep a message.
-const messageIDAge = 32 * 24 * time.Hour
+// RedeliveryDays outlasts the 31 days for which Pub/Sub can keep a message.
+const RedeliveryDays = 32
 
 // claimMessageIDs notes some records' ids, and leaves out those whose id is
 // known. Each batch also prunes more old ids than it adds.
@@ -46,7 +46,7 @@ func (c *claim) claimMessageIDs(ctx context.Context, tx *Tx, batch *data.Batch, 
 	tx.Defer(`
 		DELETE FROM sluice.message_ids WHERE ctid = ANY (ARRAY(
 			SELECT ctid FROM sluice.message_ids WHERE partition_id = $1 AND seen_at < now() - $2::interval ORDER BY seen_at LIMIT $3))`,
-		c.id, messageIDAge, 2*len(ids)+100)
+		c.id, RedeliveryDays*24*time.Hour, 2*len(ids)+100)
 	return nil
 }
 
